@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from openlsh._errors import OpenLSHError, OpenLSHWarning
+from openlsh._version import __version__ as __version__
 
 if TYPE_CHECKING:
     from openlsh._batch.api import DedupResult, dedup, groups, pairs
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from openlsh._matrix.search import Match, Matches
     from openlsh.formats._documents import Documents, read
 
-__version__ = "0.1.0"
 __all__ = [
     "DedupResult",
     "Documents",
@@ -64,4 +64,4 @@ if not TYPE_CHECKING:
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "__version__"]
+    return [*__all__, *_MODULES, "__version__"]

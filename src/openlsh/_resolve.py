@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from openlsh._arrays import Array, Bools, Floats, Int32s
+from openlsh._arrays import Array, Bools, Floats, Int32s, run_leads, slices
 from openlsh._banding import EVERYTHING, IGNORED, Walk
 from openlsh._native import kernel
 from openlsh._parallel import Pool
@@ -39,6 +39,16 @@ class Matches(NamedTuple):
 
     def take(self, which: Array | slice) -> "Matches":
         return Matches(self.a[which], self.b[which], self.scores[which])
+
+
+def in_order(parts: Iterable[Matches], dtype: type, *, distinct: bool = False) -> Matches:
+    """By a, then b; if `distinct`, without repeats."""
+    none = Matches(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, dtype))
+    found = Matches(*(np.concatenate(columns) for columns in zip(none, *parts, strict=True)))
+    keys = found.a.astype(np.int64) << 32 | found.b
+    order = np.argsort(keys)
+    found = found.take(order[run_leads(keys[order])] if distinct else order)
+    return Matches(found.a, found.b, found.scores.astype(dtype, copy=False))
 
 
 @dataclass(frozen=True)
@@ -131,7 +141,7 @@ class Resolver:
             return part, Matches.concatenate(found)
 
         size = min(max(len(items) // (2 * self.pool.workers) + 1, 64), _MOST_ITEMS_A_TASK)
-        parts = (items[start : start + size] for start in range(0, len(items), size))
+        parts = (items[part] for part in slices(len(items), size))
         results = []
         for part, found in self.pool.map(advance, parts):
             results.append(found)

@@ -12,10 +12,9 @@ from openlsh._batch.crowds import OVERSIZED, Crowds
 from openlsh._batch.order import Order
 from openlsh._errors import warn
 from openlsh._families.plan import Plan
+from openlsh._growth import rounded, too_many_pairs, warn_of_many_pairs
 from openlsh._resolve import Verify
 
-_LEAST_PAIRS = 5_000_000  # Fewer take no time worth a warning.
-_LEAST_PAIRS_EACH = 200  # Fewer for each document are no sign of quadratic growth.
 _LEAST_CROWDED = 200_000  # Pairs. Fewer need no remedy.
 _TRIAL_DOCUMENTS, _TRIAL_SHINGLES, _TRIAL_WALKS = 2000, 1_000_000, 200
 
@@ -64,11 +63,11 @@ class Outlook:
             left = self._with_remedy(marks := find_crowd(), pairs, price)
             if left is not None:
                 crowd, in_vain = marks, in_vain - pairs + left
-        if warns and in_vain >= _too_many(documents):
+        if warns and in_vain >= too_many_pairs(documents):
             longer = "" if self.crowds.shingle.unit == "set" else " use a longer `shingle`,"
             warn(
-                f"This run is close to quadratic: about {_rounded(in_vain)} comparisons will find "
-                f"no match, {_rounded(in_vain / documents)} for each document. To speed it up, "
+                f"This run is close to quadratic: about {rounded(in_vain)} comparisons will find "
+                f"no match, {rounded(in_vain / documents)} for each document. To speed it up, "
                 f"raise `threshold`,{longer} lower `recall`, or strip what many documents share."
             )
         elif warns and lists_matches:
@@ -105,22 +104,5 @@ class Outlook:
         return float(met + hits / _HITS_A_COMPARISON)
 
 
-def warn_of_many_pairs(pairs: float, documents: int) -> bool:
-    if many := pairs >= _too_many(documents):
-        warn(
-            f"This run is close to quadratic: it will list about {_rounded(pairs)} pairs. "
-            "groups and dedup describe the same duplicates in one row for each document."
-        )
-    return many
-
-
 def _spread(values: Array, most: int) -> Array:
     return values[:: max(-(-len(values) // most), 1)]
-
-
-def _too_many(documents: int) -> int:
-    return max(_LEAST_PAIRS, _LEAST_PAIRS_EACH * documents)
-
-
-def _rounded(estimate: float) -> str:
-    return f"{float(f'{estimate:.2g}'):,.0f}"

@@ -9,11 +9,9 @@ from typing import Any, Self
 
 import numpy as np
 
-import openlsh
 from openlsh._arrays import Array, Bools, Floats, Int32s, slices
 from openlsh._banding import Scope
 from openlsh._batch.bucketing import Bucketing, find_copies
-from openlsh._batch.copies import with_copies
 from openlsh._batch.corpus import Corpus
 from openlsh._batch.crowds import Crowds
 from openlsh._batch.order import Keep, Order, ranks
@@ -21,12 +19,14 @@ from openlsh._batch.resolving import Resolving
 from openlsh._batch.run import Run
 from openlsh._batch.sketching import Sketches
 from openlsh._batch.verifying import similarities
+from openlsh._copies import with_copies
 from openlsh._families.plan import Plan, make_plan
 from openlsh._families.text import SCHEME, Shingle, check_seed
 from openlsh._parallel import Progress
 from openlsh._resolve import KEPT, Matches
 from openlsh._spill.shelf import Shelf
 from openlsh._spill.sorter import Sorter
+from openlsh._version import __version__
 
 _ENOUGH_MATCHES = 200
 
@@ -84,7 +84,7 @@ class Job:
         chosen = None if shingle == "auto" else Shingle.parse(shingle)
         self._run = run = Run(
             plan,
-            (openlsh.__version__, SCHEME, seed),
+            (__version__, SCHEME, seed),
             workers=workers,
             memory=memory,
             work_dir=work_dir,

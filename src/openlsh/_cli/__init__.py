@@ -8,10 +8,10 @@ from typing import NoReturn
 
 import click
 
-import openlsh
 from openlsh._cli import batch, compare, images, match, matrix, serve, tune, vectors
 from openlsh._cli.console import say, show_warning
 from openlsh._errors import OpenLSHError, OpenLSHWarning, UsageError
+from openlsh._version import __version__
 
 
 @click.group(
@@ -29,7 +29,7 @@ from openlsh._errors import OpenLSHError, OpenLSHWarning, UsageError
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(openlsh.__version__, message="openlsh %(version)s")
+@click.version_option(__version__, message="openlsh %(version)s")
 def app() -> None:
     """Find near-duplicates fast, with no false matches and a stated recall.
 

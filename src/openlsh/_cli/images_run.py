@@ -7,7 +7,7 @@ from openlsh._cli.console import progress_bar, say
 from openlsh._errors import UsageError, counted
 from openlsh._images.job import Job, Stats
 from openlsh._output.files import Outputs
-from openlsh._output.tables import table_format, write_table
+from openlsh._output.tables import row_slices, table_format, write_table
 
 _JOB_OPTIONS = "radius", "recall", "seed", "workers", "move_to"
 
@@ -34,7 +34,8 @@ def run(command: str, options: dict[str, Any]) -> None:
                 page.write(gallery(job, command, matches).encode())
             job.progress("writing", 0, None)
             names = ("id", "kept_id") if command == "dedup" else ("id_a", "id_b")
-            write_table(job.tables(matches, *names), table)
+            parts = map(matches.take, row_slices(len(matches.a)))
+            write_table((job.table(part, *names) for part in parts), table)
         # Only now, so that there is a record of whatever is moved.
         job.move(matches)
     if not options["quiet"]:

@@ -2,7 +2,6 @@
 
 import os
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -18,7 +17,6 @@ from openlsh._images.files import ImageFile, Paths, absolute, as_strings, find_i
 from openlsh._images.fingerprint import Fingerprint, fingerprint
 from openlsh._images.matching import Items, Matcher
 from openlsh._images.moving import check_target, move_aside
-from openlsh._output.tables import row_slices
 from openlsh._parallel import Pool, Progress, no_progress, reporting
 from openlsh._resolve import Matches
 from openlsh._spans import Spans, to_arrow
@@ -100,6 +98,7 @@ class Job:
             warn(f"Passed over {name}: {cause}.")
         self.images = [file for file, known in zip(self.files, prints, strict=True) if known]
         self.prints = [known for known in prints if known]
+        self._ids = Spans.of([image.id.encode() for image in self.images])
 
     def pairs(self) -> Matches:
         matcher = self._matcher(self.prints)
@@ -126,16 +125,13 @@ class Job:
             root = Path(os.path.commonpath(list(folders)))
             self._moved = move_aside(duplicates, root, self._move_to, self.progress)
 
-    def tables(self, matches: Matches, first: str, second: str) -> Iterator[Any]:
-        """The matches as one or more Arrow tables, whose id columns have these names."""
+    def table(self, matches: Matches, first: str, second: str) -> Any:
+        """The matches as an Arrow table, whose id columns have these names."""
         import pyarrow as pa
 
-        ids = Spans.of([image.id.encode() for image in self.images])
-        for rows in row_slices(len(matches.a)):
-            a, b, distances = matches.take(rows)
-            columns = [ids.take(images).to_arrow().cast(pa.string()) for images in (a, b)]
-            columns.append(to_arrow(distances.astype(np.int32)))
-            yield pa.Table.from_arrays(columns, [first, second, "distance"])
+        columns = [self._ids.take(images).to_arrow().cast(pa.string()) for images in matches[:2]]
+        columns.append(to_arrow(matches.scores.astype(np.int32)))
+        return pa.Table.from_arrays(columns, [first, second, "distance"])
 
     def stats(self) -> Stats:
         return Stats(

@@ -10,7 +10,8 @@ from itertools import product
 
 import numpy as np
 
-from openlsh._arrays import Array, Bytes, Int32s
+from openlsh._arrays import Array, Bytes, Int32s, ranges, slices
+from openlsh._copies import of_rows
 from openlsh._images.fingerprint import Fingerprint
 from openlsh._images.hashing import BITS, VIEWS
 from openlsh._parallel import Pool, Progress, no_progress
@@ -38,8 +39,8 @@ class Items:
 
     def boxes(self, items: Array) -> tuple[Bytes, Array]:
         """The codes of these items' boxes, and each box's item."""
-        owners, places = _spread(self._counts[items])
-        return self._codes[self._starts[items][owners] + places], items[owners]
+        counts = self._counts[items]
+        return self._codes[ranges(self._starts[items], counts)], items.repeat(counts)
 
     def distances(self, a: Array, b: Array) -> Int32s:
         """Of pairs of items that have codes."""
@@ -47,8 +48,7 @@ class Items:
         least = np.full(len(a), BITS, np.int32)
         for i, j in product(range(self._counts.max(initial=0)), repeat=2):
             pairs = np.flatnonzero((self._counts[a] > i) & (self._counts[b] > j))
-            for start in range(0, len(pairs), _PAIRS_AT_ONCE):
-                part = pairs[start : start + _PAIRS_AT_ONCE]
+            for part in (pairs[some] for some in slices(len(pairs), _PAIRS_AT_ONCE)):
                 one, other = words[self._starts[a[part]] + i], words[self._starts[b[part]] + j]
                 for differing in one[:, :1] ^ other, other[:, :1] ^ one:
                     bits = np.bitwise_count(differing).astype(np.uint16)
@@ -72,20 +72,7 @@ class Matcher:
         """Every two images within the radius, as a < b, ordered by a and then b."""
         items = self.items.with_codes()
         a, b = self._candidates(items, items, self.progress)
-        of_image = self.items.of_image
-        sizes = np.bincount(of_image)
-        repeated = np.flatnonzero(sizes > 1)
-        copies = Matches(repeated, repeated, np.zeros(len(repeated), np.int32))
-        a, b, scores = map(np.concatenate, zip(self._measured(a, b), copies, strict=True))
-        # Each match of items stands for those of all their images.
-        members, starts = np.argsort(of_image, kind="stable"), np.cumsum(sizes) - sizes
-        match, place = _spread(sizes[a] * sizes[b])
-        row, column = np.divmod(place, sizes[b][match])
-        wanted = (a != b)[match] | (row < column)
-        match, row, column = match[wanted], row[wanted], column[wanted]
-        one, other = members[starts[a][match] + row], members[starts[b][match] + column]
-        found = Matches(np.minimum(one, other), np.maximum(one, other), scores[match])
-        return found.take(np.lexsort((found.b, found.a)))
+        return of_rows(self._measured(a, b), self.items.of_image, copy_score=0)
 
     def twins(self) -> Matches:
         """Walk the images in order, and remove each (a) that matches a kept one (b, the first)."""
@@ -142,9 +129,3 @@ class Matcher:
         count = max(len(self.items.first_image), 1)
         a, b = np.divmod(np.unique((np.minimum(a, b) * count + np.maximum(a, b))[a != b]), count)
         return Matches(a, b, self.items.distances(a, b))
-
-
-def _spread(counts: Array) -> tuple[Array, Array]:
-    """For counts 2, 3: the owners 0, 0, 1, 1, 1 and the places 0, 1, 0, 1, 2."""
-    owners = np.repeat(np.arange(len(counts)), counts)
-    return owners, np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]

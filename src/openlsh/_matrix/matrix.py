@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self
 
-from openlsh._arrays import Int64s
+from openlsh._arrays import Int64s, slices
 from openlsh._batch.steps import Document
 from openlsh._errors import OpenLSHError, UsageError, whole_number
 from openlsh._families.plan import check_threshold
@@ -238,8 +238,8 @@ class Matrix:
     def _ids_and_texts(self) -> Iterator[tuple[str, Document]]:
         """What a job or another matrix takes from this one, ordered by id."""
         ids, codec = list(self), self._codec
-        for start in range(0, len(ids), _READ_AT_ONCE):
-            rows = sorted(self._store.get(self._name, ids[start : start + _READ_AT_ONCE]))
+        for part in slices(len(ids), _READ_AT_ONCE):
+            rows = sorted(self._store.get(self._name, ids[part]))
             yield from ((row.id, codec.document(codec.text(row))) for row in rows)
 
     def _loader(self) -> Loader:

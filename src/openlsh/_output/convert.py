@@ -14,7 +14,7 @@ from typing import Any
 
 from openlsh._errors import DataError, import_extra
 from openlsh._output.files import Output
-from openlsh._output.kept import Kept
+from openlsh._output.records import Kept
 from openlsh.formats._as_text import to_json, to_text
 from openlsh.formats._values import lookup, to_value
 

@@ -2,35 +2,23 @@
 
 import codecs
 import os
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from openlsh._arrays import Bools
 from openlsh._batch.job import Job
 from openlsh._errors import DataError, UsageError
+from openlsh._output.convert import WRITERS
 from openlsh._output.files import STDOUT, Output, Outputs
-from openlsh._parallel import Pool
+from openlsh._output.records import Kept
 from openlsh.formats._bytes import ByteShard
 from openlsh.formats._compression import plain_suffix
 from openlsh.formats._inputs import Input
 from openlsh.formats._reader import mirror_root
 from openlsh.formats._registry import BY_SUFFIX
-from openlsh.formats._shard import Selection, Shard
+from openlsh.formats._shard import Shard
 from openlsh.formats._stream import CHUNK
-
-
-@dataclass(frozen=True)
-class Kept:
-    """What is to be written to one file."""
-
-    parts: Sequence[tuple[Any, Selection]]  # Each a shard and its records.
-    pool: Pool
-
-    def records(self) -> Iterator[list[dict[str, Any]]]:
-        for shard, selection in self.parts:
-            yield from shard.records(selection, self.pool)
 
 
 class KeptWriter:
@@ -105,8 +93,6 @@ def _write_file(kept: Kept, output: Output) -> None:
             f"The inputs are of several formats ({', '.join(sorted(formats))}). Name one by the "
             "suffix of `output`, or name a folder that ends with / for a file from each."
         )
-    from openlsh._output.convert import WRITERS
-
     WRITERS[wanted](kept, output)
 
 
@@ -115,8 +101,6 @@ def _own_writer(shard: Shard) -> Callable[[Kept, Output], None]:
         return _write_bytes
     if shard.format == "document":
         return _write_paths
-    from openlsh._output.convert import WRITERS
-
     return WRITERS[shard.format]
 
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from openlsh._errors import warn
 from openlsh._output.files import Output
-from openlsh._output.kept import Kept
+from openlsh._output.records import Kept
 from openlsh.formats._as_text import to_text
 from openlsh.formats._fields import listed
 

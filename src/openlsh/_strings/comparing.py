@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from rapidfuzz import process
 
-from openlsh._arrays import Array
+from openlsh._arrays import Array, slices
 from openlsh._parallel import Pool, Progress, reporting
 from openlsh._resolve import Matches
 from openlsh._strings.values import Values
@@ -36,8 +36,8 @@ class Scorer:
 
     def pairwise(self, a: Array, b: Array) -> Array:
         strings, parts = self.values.strings, [np.empty(0, self.options["dtype"])]
-        for at in range(0, len(a), _PAIRS_AT_ONCE):
-            sides = (strings[side[at : at + _PAIRS_AT_ONCE]].tolist() for side in (a, b))
+        for part in slices(len(a), _PAIRS_AT_ONCE):
+            sides = (strings[side[part]].tolist() for side in (a, b))
             parts.append(process.cpdist(*sides, **self.options))
         return np.concatenate(parts)
 
@@ -63,9 +63,9 @@ def sample_pairs(values: Values) -> tuple[Array, Array]:
 def compare(measure: Measure, a: Array, b: Array, pool: Pool, *, ordered: bool) -> Matches:
     """Each of the ascending items `a` with each other of `b`; if `ordered`, with later ones."""
     found, b = [], b[b > a[0]] if ordered else b
-    for at in range(0, len(b), _TILE[1]):
+    for part in slices(len(b), _TILE[1]):
         pool.checkpoint()
-        some = b[at : at + _TILE[1]]
+        some = b[part]
         rows, columns = np.divmod(np.flatnonzero(measure.screen(a, some)), len(some))
         one, other = a[rows], some[columns]
         wanted = one < other if ordered else one != other
@@ -78,11 +78,11 @@ def compare_all(measure: Measure, pool: Pool, progress: Progress) -> Iterator[Ma
     # Long strings are slow, and a call cannot be interrupted.
     height = max(int(_TILE[0] / max(measure.values.lengths.mean() / 64, 1) ** 2), 1)
 
-    def strip(top: int) -> Matches:
-        return compare(measure, a[top : top + height], b, pool, ordered=True)
+    def strip(part: slice) -> Matches:
+        return compare(measure, a[part], b, pool, ordered=True)
 
-    tops = range(0, len(a), height)
-    return reporting(progress, "comparing", pool.map(strip, tops), len(tops))
+    parts = list(slices(len(a), height))
+    return reporting(progress, "comparing", pool.map(strip, parts), len(parts))
 
 
 def pair_price(values: Values) -> float:

@@ -13,10 +13,10 @@ from rapidfuzz.distance import Levenshtein
 from openlsh._arrays import Array
 from openlsh._errors import counted
 from openlsh._parallel import Pool, Progress, reporting
-from openlsh._resolve import Matches
+from openlsh._resolve import Matches, in_order
 from openlsh._strings.comparing import Scorer, compare_all, pair_price, sides
 from openlsh._strings.values import Values
-from openlsh._vectors.joining import Joined, Workspace, in_order, warn_if_long
+from openlsh._vectors.joining import Joined, Workspace, warn_if_long
 from openlsh._vectors.planning import TRIFLE, count_pairs
 
 _ENTRY = 150.0  # Nanoseconds for a value in a table.

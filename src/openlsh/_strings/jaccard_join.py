@@ -7,11 +7,11 @@ from openlsh._errors import counted
 from openlsh._families.plan import Plan
 from openlsh._families.text import Shingle
 from openlsh._parallel import Pool, Progress
-from openlsh._resolve import Matches
+from openlsh._resolve import Matches, in_order
 from openlsh._spans import Spans
 from openlsh._strings.comparing import sides
 from openlsh._strings.values import Values
-from openlsh._vectors.joining import Joined, in_order
+from openlsh._vectors.joining import Joined
 from openlsh._vectors.planning import count_pairs
 
 _FEW_LETTERS = 30_000_000  # Pairs times the mean length: a few tenths of a second.

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
-from openlsh._arrays import Array
-from openlsh._batch.copies import with_copies
+from openlsh._arrays import Array, slices
 from openlsh._batch.corpus import Corpus
+from openlsh._copies import BLANK, of_rows
 from openlsh._errors import UsageError, whole_number
 from openlsh._families.chance import shuffled
 from openlsh._families.plan import check_recall, check_threshold, make_plan
@@ -22,9 +22,8 @@ from openlsh._strings.jaccard_join import jaccard_join
 from openlsh._strings.showing import Shown
 from openlsh._strings.values import Values, plain
 from openlsh._strings.winkler_join import JaroWinkler, winkler_join
-from openlsh._vectors.joining import Joined, in_order
+from openlsh._vectors.joining import Joined
 
-BLANK = -1  # In place of a row's item.
 _THRESHOLDS = {"jaccard": 0.5, "jaro-winkler": 0.95}
 _MOST_DISTANCE = 50
 _SAMPLE = 256  # Values that are compared with all others, to measure the recall.
@@ -105,7 +104,7 @@ class MatchJob:
             self._join(values) if all(counts) else Joined(self._nothing(), 1.0, "comparing all")
         )
         copy_score = None if linking else int(self.metric != "edit")
-        found = _of_rows(joined.matches, item_of, copy_score)
+        found = of_rows(joined.matches, item_of, copy_score=copy_score)
         if self._one_to_one:
             found = found.take(_best_first(found, 1 if self.metric == "edit" else -1, len(item_of)))
         return Joined(found, joined.recall, joined.method)
@@ -174,22 +173,11 @@ class MatchJob:
         return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 
-def _of_rows(found: Matches, item_of: Array, copy_score: int | None) -> Matches:
-    rows = np.flatnonzero(item_of != BLANK)
-    firsts = rows[np.unique(item_of[rows], return_index=True)[1]]
-    copies = np.sort((firsts[item_of[rows]] << 32 | rows)[firsts[item_of[rows]] != rows])
-    named = Matches(
-        firsts[found.a].astype(np.int32), firsts[found.b].astype(np.int32), found.scores
-    )
-    parts = with_copies([named], copies, len(rows), copy_score=copy_score)
-    return in_order(parts, found.scores.dtype.type)
-
-
 def _best_first(found: Matches, sign: int, rows: int) -> Array:
     """The places, ascending, of the pairs whose rows no better or equal, earlier pair has taken."""
     order, taken, chosen = np.argsort(sign * found.scores, kind="stable"), bytearray(rows), []
-    for at in range(0, len(order), _PAIRS_AT_ONCE):
-        places, flags = order[at : at + _PAIRS_AT_ONCE], np.frombuffer(taken, bool)
+    for part in slices(len(order), _PAIRS_AT_ONCE):
+        places, flags = order[part], np.frombuffer(taken, bool)
         places = places[~(flags[found.a[places]] | flags[found.b[places]])]
         for place, a, b in np.column_stack([places, found.a[places], found.b[places]]).tolist():
             if not (taken[a] or taken[b]):

@@ -14,12 +14,12 @@ from rapidfuzz.distance import Jaro
 
 from openlsh._arrays import Array, Int64s, UInt64s
 from openlsh._parallel import Pool, Progress, no_progress, reporting
-from openlsh._resolve import Matches
+from openlsh._resolve import Matches, in_order
 from openlsh._strings.comparing import Scorer, compare_all, pair_price, sample_pairs
 from openlsh._strings.measures import PREFIX, SCALE, boosted
 from openlsh._strings.values import Values
 from openlsh._vectors.hamming import plan_join
-from openlsh._vectors.joining import Join, Joined, in_order, warn_if_long
+from openlsh._vectors.joining import Join, Joined, warn_if_long
 from openlsh._vectors.planning import TRIFLE, count_pairs
 
 _SLACK = 1e-6  # For rounding. It only lets more pairs through to the exact test.

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from openlsh._arrays import Array, UInt64s
+from openlsh._arrays import Array, UInt64s, slices
 from openlsh._families.chance import binomial, least_bound
 from openlsh._families.hyperplanes import (
     bit_chance,
@@ -15,9 +15,9 @@ from openlsh._families.hyperplanes import (
 )
 from openlsh._native import kernel
 from openlsh._parallel import Pool, Progress, no_progress, reporting
-from openlsh._resolve import Matches
+from openlsh._resolve import Matches, in_order
 from openlsh._vectors.blas import single_threaded
-from openlsh._vectors.joining import Join, Joined, in_order, warn_if_long
+from openlsh._vectors.joining import Join, Joined, warn_if_long
 from openlsh._vectors.planning import (
     FILTER_SHARE,
     TRIFLE,
@@ -69,11 +69,11 @@ def cosine_join(
 def encode(vectors: Array, planes: Array, pool: Pool, progress: Progress = no_progress) -> UInt64s:
     codes = np.empty((len(vectors), len(planes) // 64), np.uint64)
 
-    def fill(start: int) -> None:
-        codes[start : start + _TILE] = sides(vectors[start : start + _TILE], planes)
+    def fill(part: slice) -> None:
+        codes[part] = sides(vectors[part], planes)
 
-    starts = range(0, len(vectors), _TILE)
-    for _ in reporting(progress, "hashing", pool.map(fill, starts), len(starts)):
+    parts = list(slices(len(vectors), _TILE))
+    for _ in reporting(progress, "hashing", pool.map(fill, parts), len(parts)):
         pass
     return codes
 

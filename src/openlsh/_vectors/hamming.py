@@ -7,8 +7,8 @@ import numpy as np
 from openlsh._arrays import Bytes, Int64s, UInt64s
 from openlsh._families.bits import to_words
 from openlsh._parallel import Pool, Progress, no_progress
-from openlsh._resolve import Matches
-from openlsh._vectors.joining import Join, Joined, in_order, warn_if_long
+from openlsh._resolve import Matches, in_order
+from openlsh._vectors.joining import Join, Joined, warn_if_long
 from openlsh._vectors.planning import TRIFLE, Plan, Problem, sample_rows, whole_scan
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from openlsh._arrays import Array
+from openlsh._arrays import Array, slices
 from openlsh._errors import DataError, UsageError, whole_number
 from openlsh._families.bits import MOST_BITS
 from openlsh._parallel import Pool, Progress, no_progress, reporting
@@ -145,7 +145,7 @@ class Index:
             single_threaded() if metric == "cosine" else nullcontext(),
         ):
             size = min(len(asked) // pool.workers + 1, _QUERIES_AT_ONCE)
-            parts = [asked[at : at + size] for at in range(0, len(asked), size) if state.segments]
+            parts = [asked[part] for part in slices(len(asked), size) if state.segments]
             found += reporting(
                 progress or no_progress, "searching", pool.map(search, parts), len(parts)
             )

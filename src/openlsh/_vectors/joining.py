@@ -1,12 +1,12 @@
 """Running a plan: from bit codes to the pairs within a radius, each once."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from openlsh._arrays import Int32s, Scratch, UInt32s, UInt64s, run_leads
+from openlsh._arrays import Int32s, Scratch, UInt32s, UInt64s
 from openlsh._errors import warn
 from openlsh._families.bits import pick_bits
 from openlsh._families.chance import shuffled
@@ -32,16 +32,6 @@ def warn_if_long(cost: float, pool: Pool, fix: str) -> None:
     if cost / pool.workers > _LONG:
         minutes = cost / pool.workers / 60e9
         warn(f"This needs about {minutes:,.0f} minutes of comparing. To shorten that, {fix}.")
-
-
-def in_order(parts: Iterable[Matches], dtype: type, *, distinct: bool = False) -> Matches:
-    """By a, then b; if `distinct`, without repeats."""
-    none = Matches(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, dtype))
-    found = Matches(*(np.concatenate(columns) for columns in zip(none, *parts, strict=True)))
-    keys = found.a.astype(np.int64) << 32 | found.b
-    order = np.argsort(keys)
-    found = found.take(order[run_leads(keys[order])] if distinct else order)
-    return Matches(found.a, found.b, found.scores.astype(dtype, copy=False))
 
 
 class Workspace(threading.local):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from openlsh._arrays import Array, Floats, Int32s, Int64s, UInt64s, run_leads
+from openlsh._arrays import Array, Floats, Int32s, Int64s, UInt64s, run_leads, slices
 from openlsh._families.chance import binomial, least_bound
 from openlsh._families.hyperplanes import bit_chance, float32_error, rescaled
 from openlsh._native import kernel
@@ -178,16 +178,16 @@ class _VectorSearch:
         hidden, k = self.segment.hidden, self.best.k
         step = max(_PRODUCTS_AT_ONCE // len(which), 1)
         floors: Floats = -self.best.limits[which] - error
-        for start in range(0, len(vectors), step):
-            products = units @ vectors[start : start + step].T
-            products *= scales[start : start + step]
-            products[:, np.flatnonzero(hidden[start : start + step])] = -np.inf
+        for part in slices(len(vectors), step):
+            products = units @ vectors[part].T
+            products *= scales[part]
+            products[:, np.flatnonzero(hidden[part])] = -np.inf
             near = products >= floors.astype(np.float32)[:, None]
             if np.count_nonzero(near) > 4 * k * len(which):
                 floors = np.maximum(floors, np.partition(products, -k)[:, -k] - 2 * error)
                 near = products >= floors.astype(np.float32)[:, None]
             queries, rows = np.divmod(np.flatnonzero(near), near.shape[1])
-            self._verify(which[queries], rows + start)
+            self._verify(which[queries], rows + part.start)
             floors = np.maximum(floors, -self.best.limits[which] - error)
 
     def _verify(self, queries: Array, rows: Array) -> None:

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from openlsh._arrays import Array, Bools, UInt64s
+from openlsh._arrays import Array, Bools, UInt64s, slices
 from openlsh._native import kernel
 from openlsh._parallel import Pool
 from openlsh._spans import Spans, to_arrow
@@ -125,9 +125,8 @@ class Segment:
     def live_rows(self, name: str) -> Iterator[Array]:
         array = self.arrays[name]
         step = max(_BYTES_AT_ONCE // array[:1].nbytes, 1)
-        for start in range(0, len(array), step):
-            part = array[start : start + step]
-            yield part[~self.removed[start : start + step]] if len(self.removed) else part
+        for part in slices(len(array), step):
+            yield array[part][~self.removed[part]] if len(self.removed) else array[part]
 
 
 def joined_ids(parts: Sequence[Any]) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from openlsh._arrays import Array, Bytes
+from openlsh._arrays import Array, Bytes, slices
 from openlsh._errors import DataError, UsageError
 from openlsh._families.bits import MOST_BITS
 from openlsh._families.hyperplanes import MOST_DIMENSIONS
@@ -134,8 +134,8 @@ def as_vectors(values: Any, *, single: bool = False) -> Array:
     dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
     array = np.require(array, dtype, ["C", "A"])
     step, largest = max(_VALUES_AT_ONCE // array.shape[1], 1), np.empty(len(array))
-    for start in range(0, len(array), step):
-        largest[start : start + step] = np.abs(array[start : start + step]).max(axis=1)
+    for part in slices(len(array), step):
+        largest[part] = np.abs(array[part]).max(axis=1)
     if len(odd := np.flatnonzero(~np.isfinite(largest))):
         raise DataError(
             f"Row {odd[0]} (from 0) holds NaN, infinity or a gap. Mend it, or leave it out."

@@ -19,7 +19,7 @@ from urllib.parse import unquote
 
 import numpy as np
 
-from openlsh._arrays import Int64s
+from openlsh._arrays import Int64s, slices
 from openlsh._errors import UsageError
 from openlsh.stores._base import Row, Store, StoreError
 from openlsh.stores._sqlite.file import SQLiteFile
@@ -145,8 +145,8 @@ class SQLiteStore(Store):
                     entered.append((number, own_keys))
                     if old_keys:
                         left.append((number, old_keys))
-            for start in range(0, len(values), 6 * _AT_ONCE):
-                some = values[start : start + 6 * _AT_ONCE]
+            for part in slices(len(values), 6 * _AT_ONCE):
+                some = values[part]
                 marks = _marks(len(some) // 6, "(?,?,?,?,?,?)")
                 database.execute(f"INSERT OR REPLACE INTO documents VALUES {marks}", some)
             _leave(database, left)
@@ -267,8 +267,8 @@ def _select(
     database: sqlite3.Connection, columns: str, matrix: str, ids: Sequence[str]
 ) -> list[Any]:
     found: list[Any] = []
-    for start in range(0, len(ids), _AT_ONCE):
-        some = ids[start : start + _AT_ONCE]
+    for part in slices(len(ids), _AT_ONCE):
+        some = ids[part]
         found += database.execute(
             f"SELECT {columns} FROM documents WHERE {_IN_MATRIX} AND id IN ({_marks(len(some))})",
             [matrix, *some],
@@ -285,8 +285,8 @@ def _entries(documents: Sequence[tuple[int, bytes]]) -> Iterator[Int64s]:
     both = np.frombuffer(b"".join(keys for _, keys in documents), _KEY).astype(np.int64) << 32
     both |= np.repeat(np.arange(len(documents)), counts)
     both.sort()
-    for start in range(0, len(both), _AT_ONCE):
-        some = both[start : start + _AT_ONCE]
+    for part in slices(len(both), _AT_ONCE):
+        some = both[part]
         yield np.column_stack([some >> 32, numbers[some & 0xFFFFFFFF]])
 
 

@@ -5,10 +5,23 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from openlsh._arrays import Array, pieces, ranges, run_leads, slices
-from openlsh._batch.cost import warn_of_many_pairs
-from openlsh._resolve import Matches
+from openlsh._growth import warn_of_many_pairs
+from openlsh._resolve import Matches, in_order
 
+BLANK = -1  # In place of a row's item.
 _PAIRS_AT_ONCE = 1 << 17
+
+
+def of_rows(found: Matches, item_of: Array, *, copy_score: float | None) -> Matches:
+    """From the matches of distinct items to those of the rows that hold them, in order."""
+    rows = np.flatnonzero(item_of != BLANK)
+    firsts = rows[np.unique(item_of[rows], return_index=True)[1]]
+    copies = np.sort((firsts[item_of[rows]] << 32 | rows)[firsts[item_of[rows]] != rows])
+    named = Matches(
+        firsts[found.a].astype(np.int32), firsts[found.b].astype(np.int32), found.scores
+    )
+    parts = with_copies([named], copies, len(rows), copy_score=copy_score)
+    return in_order(parts, found.scores.dtype.type)
 
 
 def with_copies(
