@@ -12,19 +12,22 @@ demo: .venv/built
 	$(BIN)/openlsh dedup examples/posts.jsonl -o build/clean.jsonl --removed build/removed.csv
 	@$(BIN)/python examples/show_removed.py examples/posts.jsonl
 
+# A file stays in one process, so that its servers start once, and the slow files start early.
 test: .venv/dev
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/clang-format --dry-run --Werror $(CPP)
 
 format: .venv/dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 	$(BIN)/clang-format -i $(CPP)
+	$(BIN)/python scripts/command_reference.py > docs/commands.md
 
 bench-setup: .venv/dev
 	$(PIP) --group bench

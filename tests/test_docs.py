@@ -1,15 +1,25 @@
 """The docs' examples run, and their links lead somewhere."""
 
+import configparser
+import doctest
 import os
 import re
+import shlex
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
+from xml.etree import ElementTree
 
+import click
 import pytest
 from conftest import ROOT
 
+from openlsh._cli import app
+from scripts.command_reference import reference
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_EXAMPLES = [p for p in sorted((ROOT / "src").rglob("*.py")) if ">>> " in p.read_text()]
 NEED_A_SERVER = {"cassandra.md", "datastore.md", "spark.md"}
 LOCAL_COMMAND = re.compile(r"^openlsh (?!serve)(?!.*--source).*", re.MULTILINE)
 
@@ -34,7 +44,53 @@ def test_examples_run(page, tmp_path, request):
         assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.parametrize("source", WITH_EXAMPLES, ids=lambda source: source.stem)
+def test_the_docstrings_examples_hold(source, monkeypatch):
+    monkeypatch.chdir(ROOT)
+    name = ".".join(source.relative_to(ROOT / "src").with_suffix("").parts)
+    failed, tried = doctest.testmod(import_module(name.removesuffix(".__init__")))
+    assert tried and not failed
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_readme_lists_every_page():
+    assert [p.name for p in PAGES[1:] if f"(docs/{p.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_command_reference_is_that_of_the_code():
+    assert (ROOT / "docs" / "commands.md").read_text() == reference(), "Run: make format"
+
+
+def test_the_examples_in_the_help_are_understood():
+    examples = re.findall(r"\bopenlsh (.*)", "".join(blocks(ROOT / "docs" / "commands.md", "text")))
+    assert len(examples) > 15
+    for words in map(shlex.split, examples):
+        command = app
+        while isinstance(command, click.Group):
+            command = command.commands[words.pop(0)]
+        command.make_context("openlsh", words)  # Raises at a flag or a value that it lacks.
+
+
+def test_the_picture_of_the_architecture_has_the_layers_that_are_checked():
+    contracts = configparser.ConfigParser()
+    contracts.read(ROOT / ".importlinter")
+    layers = contracts["importlinter:contract:layers"]["layers"].strip().splitlines()
+    heights = {
+        label.text: float(label.get("y"))
+        for label in ElementTree.parse(ROOT / "docs" / "images" / "architecture.svg").iter()
+        if label.get("class") == "module"
+    }
+    rows = [{n for n in heights if heights[n] == y} for y in sorted(set(heights.values()))]
+    assert rows == [set(layer.split(" | ")) for layer in layers[1:]]

@@ -1,6 +1,5 @@
 """What the functions accept and return."""
 
-import doctest
 import subprocess
 import sys
 
@@ -9,17 +8,8 @@ import pytest
 from conftest import jsonl
 
 import openlsh
-from openlsh._batch import steps
-from openlsh._matrix import matrix
 
 TEXT = "the same words again"
-
-
-@pytest.mark.parametrize("module", [openlsh, steps, matrix])
-def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(module)
-    assert attempted
-    assert not failed
 
 
 def test_importing_and_help_load_nothing_heavy():

@@ -1,5 +1,4 @@
 import csv
-import doctest
 from decimal import Decimal
 from fractions import Fraction
 from pathlib import Path
@@ -13,7 +12,6 @@ from rapidfuzz.distance import JaroWinkler
 
 import openlsh
 from openlsh import hashing
-from openlsh._strings import alignment, api, measures
 from openlsh.strings import align, edit_distance, edit_table, jaro, jaro_winkler
 
 words = st.text("abcé😀\ud83d ", max_size=12) | st.text("ab", min_size=60, max_size=80)
@@ -129,12 +127,6 @@ def test_hashes_are_exact_and_in_range(number, text, m):
 def test_mistakes_are_explained(mistake, message):
     with pytest.raises(openlsh.OpenLSHError, match=message):
         mistake()
-
-
-@pytest.mark.parametrize("module", [hashing, alignment, api, measures, openlsh.vectors])
-def test_the_docstrings_examples_hold(module):
-    failed, tried = doctest.testmod(module)
-    assert tried and not failed
 
 
 def test_compare_shows_the_measures_the_table_and_the_alignment(cli):
