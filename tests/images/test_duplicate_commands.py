@@ -70,7 +70,7 @@ def test_odd_names_and_broken_files(cli):
     [
         (["-o", "p/other.png"], 2, "is an input"),
         (["--report", "p/other.png"], 2, "is an input"),
-        (["-o", "plan.xlsx"], 2, "cannot be written as .xlsx"),
+        (["-o", "plan.xls"], 2, "cannot be written as .xls"),
         (["-o", "missing/plan.csv"], 1, "Cannot write"),
         (["-o", "/dev/full"], 1, "No space left"),
         (["--radius", "200"], 2, "--radius must be a whole number from 0 to 80"),

@@ -5,6 +5,7 @@ import random
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
@@ -222,6 +223,17 @@ def test_show_puts_both_rows_beside_the_pair(cli):
     assert [(row["text_a"], row["text_b"]) for row in shown] == [("Ann Lee", "ann lea")]
 
 
+def test_results_open_in_excel_with_their_zeros_accents_and_no_formula(cli):
+    Path("a.csv").write_text("id,name,note\n007,Zoë Müller,=A1\n1234567890123456789,Zoe Muller,\n")
+    cli("match", "a.csv", "--text", "name", "--show", "-o", "found.xlsx")
+    cli("pairs", "a.csv", "--text", "name", "--threshold", 1, "-o", "none.xlsx")
+    header, row = openpyxl.load_workbook("found.xlsx").active
+    assert [cell.value for cell in header[:4]] == ["id_a", "id_b", "similarity", "name_a"]
+    assert [cell.value for cell in row[:4]] == ["007", "1234567890123456789", 1, "Zoë Müller"]
+    assert (row[5].value, row[5].data_type) == ("=A1", "s")
+    assert [*openpyxl.load_workbook("none.xlsx").active.values] == [("id_a", "id_b", "similarity")]
+
+
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "json", "jsonl.gz"])
 def test_every_format_is_matched(cli, suffix):
     frame = pd.DataFrame(
@@ -234,17 +246,7 @@ def test_every_format_is_matched(cli, suffix):
     options = "--text", "first,last", "--max-distance", 1, "--show", "-o", "p.parquet"
     cli("match", f"t.{suffix}", *options)
     (row,) = pq.read_table("p.parquet").to_pylist()
-    assert list(row.values()) == [
-        1,
-        3,
-        1,
-        "Ann",
-        "Anne",
-        "Lee",
-        "Lee",
-        "1",
-        "3",
-    ]
+    assert list(row.values()) == [1, 3, 1, "Ann", "Anne", "Lee", "Lee", "1", "3"]
 
 
 def test_a_table_is_neither_linked_with_itself_nor_overwritten(cli):

@@ -179,7 +179,7 @@ def test_the_second_files_ids_continue_from_the_firsts(cli):
     assert "ids 3 to 4" in cli("vectors", "add", "index", "b.npy").err
     run = cli("vectors", "search", "index", "b.npy", "-k", 1)
     assert run.out == b"query,id,distance\n0,3,0\n1,4,0\n"
-    assert "1 of the ids" in cli("vectors", "remove", "index", 3, 99).err
+    assert "1 of these ids" in cli("vectors", "remove", "index", 3, 99).err
     assert len(cli("vectors", "search", "index", "one.npy").rows) == 4
     assert cli("vectors", "search", "index", "b.npy", "--radius", 5).rows == [["1", "4", "0"]]
 

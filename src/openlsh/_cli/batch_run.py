@@ -1,25 +1,20 @@
 """Running a batch job from the command line: open the outputs, call the job, write, sum up."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import chain, starmap
 from typing import Any
 
 from openlsh._batch.job import Job
 from openlsh._cli import summary
-from openlsh._cli.console import progress_bar, say
-from openlsh._errors import UsageError
+from openlsh._cli.console import progress_bar
+from openlsh._cli.options import JOB_OPTIONS, pick
+from openlsh._cli.reading import read_inputs, refuse_overlap
 from openlsh._output.files import Output, Outputs
 from openlsh._output.kept import KeptWriter
-from openlsh._output.tables import in_row_slices, table_format, write_table
+from openlsh._output.tables import in_row_slices, open_table, write_table
 from openlsh._resolve import Matches
-from openlsh.formats._documents import Documents, read
-from openlsh.formats._inputs import STDIN
-from openlsh.formats._shard import Shard
 
-JOB_OPTIONS = "threshold", "shingle", "recall", "bands", "rows", "seed", "keep", "memory"
 _Outcome = tuple[str, Callable[[], Matches]]  # For the summary, and for a report.
-READ_OPTIONS = "text", "id", "format", "html", "encoding", "skip_bad"
 
 
 def run(command: str, options: dict[str, Any]) -> None:
@@ -36,11 +31,11 @@ def run(command: str, options: dict[str, Any]) -> None:
             page = outputs.open(options["report"]) if options["report"] else None
             if command == "dedup":
                 kept = KeptWriter(options["output"], outputs, documents._inputs)
-                removed = _open_table(outputs, options["removed"]) if options["removed"] else None
+                removed = open_table(outputs, options["removed"]) if options["removed"] else None
                 job.load(documents, against)
                 outcome, matches = _dedup(job, kept, removed)
             else:
-                table = _open_table(outputs, options["output"])
+                table = open_table(outputs, options["output"])
                 job.load(documents, against)
                 outcome, matches = (
                     _pairs(job, table, bool(page)) if command == "pairs" else _groups(job, table)
@@ -50,39 +45,7 @@ def run(command: str, options: dict[str, Any]) -> None:
 
                 html = report(job, command, matches(), options["inputs"] or ["stdin"])
                 page.write(html.encode("utf-8", "replace"))
-    if not options["quiet"]:
-        _sum_up(job, outcome)
-
-
-def read_inputs(paths: Sequence[str], options: dict[str, Any]) -> Documents:
-    if not paths and sys.stdin.isatty():
-        raise UsageError("Name one or more input files, or pipe records in.")
-    if "" not in sys.path and ":" in (options["format"] or ""):
-        sys.path.append("")  # So that module:Class finds a module in this folder.
-    return read(paths or STDIN, **pick(options, READ_OPTIONS))
-
-
-def refuse_overlap(places: Sequence[object]) -> None:
-    """Of the inputs and the reference."""
-    if len(set(places)) < len(places):
-        raise UsageError(
-            "An input is also in `against`, so it would all match itself. Name it only once."
-        )
-
-
-def how_read(shards: Iterable[Shard]) -> str:
-    readings = list(dict.fromkeys(shard.describe() for shard in shards))
-    return f"Input: {'; '.join(readings[:3])}{'; and others' * (len(readings) > 3)}."
-
-
-def pick(options: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    return {name: options[name] for name in names if name in options}
-
-
-def _open_table(outputs: Outputs, path: str) -> Output:
-    output = outputs.open(path)
-    table_format(output)
-    return output
+    summary.sum_up(options["quiet"], _summary(job, outcome))
 
 
 def _dedup(job: Job, kept: KeptWriter, removed_output: Output | None) -> _Outcome:
@@ -131,12 +94,12 @@ def _groups(job: Job, output: Output) -> _Outcome:
     return summary.of_groups(groups, count), job.links
 
 
-def _sum_up(job: Job, outcome: str) -> None:
+def _summary(job: Job, outcome: str) -> str:
     reference = job.reference.stop - job.reference.start if job.has_reference else None
     steps, reused = job.journal.steps, job.journal.reused
     resumed = ", ".join(f"{stage} {reused[stage]:,} of {steps[stage]:,}" for stage in +reused)
-    say(
-        f"{how_read(job.corpus.shards)}{' Spilled to disk.' * job.spilled}"
+    return (
+        f"{summary.of_input(job.corpus.shards)}{' Spilled to disk.' * job.spilled}"
         f"{f' Resumed with saved steps: {resumed}.' * bool(resumed)}\n"
         f"{summary.of_job(job.stats(), reference, outcome)}"
     )

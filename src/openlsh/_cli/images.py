@@ -1,6 +1,5 @@
 """The ``images`` commands. The work of ``pairs`` and ``dedup`` is in ``images_run``."""
 
-import os
 from typing import Any
 
 from click import argument, command, group, option
@@ -20,14 +19,8 @@ _scan = shared.together(
         help="The greatest distance of a match, from 0 to 80 of 256 bits. Plain copies are "
         "within about 12, and cropped or captioned ones within 40.",
     ),
-    option(
-        "--recall",
-        default=0.99,
-        metavar="P",
-        show_default=True,
-        help="The least chance of finding a pair exactly at the radius; 1 misses none.",
-    ),
-    option("--seed", default=0, metavar="N", show_default=True, help="Chooses the few misses."),
+    shared.full_recall,
+    shared.seed,
     option(
         "--cache",
         metavar="DIR",
@@ -78,7 +71,7 @@ def images() -> None:
 
 
 def _run(name: str, options: dict[str, Any]) -> None:
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle ones would spin for a while.
+    images_search.prepare()
     from openlsh._cli import images_run
 
     images_run.run(name, options)

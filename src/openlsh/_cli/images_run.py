@@ -1,13 +1,14 @@
 """Running ``images pairs`` and ``images dedup``: scan, write the results, move, sum up."""
 
-import warnings
 from typing import Any
 
-from openlsh._cli.console import progress_bar, say
+from openlsh._cli import summary
+from openlsh._cli.console import progress_bar
+from openlsh._cli.options import pick
 from openlsh._errors import UsageError, counted
 from openlsh._images.job import Job, Stats
 from openlsh._output.files import Outputs
-from openlsh._output.tables import row_slices, table_format, write_table
+from openlsh._output.tables import open_table, row_slices, write_table
 
 _JOB_OPTIONS = "radius", "recall", "seed", "workers", "move_to"
 
@@ -16,16 +17,14 @@ def run(command: str, options: dict[str, Any]) -> None:
     if options["no_cache"] and options["cache"] is not None:
         raise UsageError("Give `cache` or `no_cache`, not both.")
     cache = not options["no_cache"] if options["cache"] is None else options["cache"]
-    settings = {name: options[name] for name in _JOB_OPTIONS if name in options}
-    warnings.filterwarnings("ignore", module=r"PIL\.")  # Remarks on metadata, which name no file.
+    settings = pick(options, _JOB_OPTIONS)
     with (
         progress_bar(options["quiet"]) as progress,
         Job(options["paths"], **settings, cache=cache, progress=progress) as job,
     ):
         with Outputs(job.files) as outputs:
             page = outputs.open(options["report"]) if options["report"] else None
-            table = outputs.open(options["output"])
-            table_format(table)
+            table = open_table(outputs, options["output"])
             job.hash()
             matches = job.dedup() if command == "dedup" else job.pairs()
             if page:
@@ -38,10 +37,17 @@ def run(command: str, options: dict[str, Any]) -> None:
             write_table((job.table(part, *names) for part in parts), table)
         # Only now, so that there is a record of whatever is moved.
         job.move(matches)
-    if not options["quiet"]:
-        stats = job.stats()
-        found = f"Found {counted(len(matches.a), 'pair')}."
-        _sum_up(stats, _plan(stats, options["move_to"]) if command == "dedup" else found)
+    stats = job.stats()
+    exact = f", {stats.exact_only:,} plain or animated" * bool(stats.exact_only)
+    summary.sum_up(
+        options["quiet"],
+        f"Read {counted(stats.read, 'image')} ({stats.decoded:,} decoded, "
+        f"{stats.read - stats.decoded:,} from the cache{exact}; {stats.skipped:,} skipped).",
+        _plan(stats, options["move_to"])
+        if command == "dedup"
+        else summary.of_pairs(len(matches.a)),
+        f"Radius {stats.radius} of 256 bits, {summary.of_recall(stats.recall)}.",
+    )
 
 
 def _plan(stats: Stats, move_to: str | None) -> str:
@@ -49,15 +55,3 @@ def _plan(stats: Stats, move_to: str | None) -> str:
     if move_to:
         return f"{plan} Moved {stats.moved:,} to {move_to}."
     return plan + " Nothing was moved; to do that, add `move_to` DIR." * bool(stats.removed)
-
-
-def _sum_up(stats: Stats, outcome: str) -> None:
-    exact = f", {stats.exact_only:,} plain or animated" * bool(stats.exact_only)
-    recall = f"at least {stats.recall}" if stats.recall < 1 else "1"
-    say(
-        f"Read {counted(stats.read, 'image')} ({stats.decoded:,} decoded, "
-        f"{stats.read - stats.decoded:,} from the cache{exact}; {stats.skipped:,} skipped).\n"
-        f"{outcome}\n"
-        f"Radius {stats.radius} of 256 bits, recall {recall}. "
-        f"Took {stats.seconds:.2f} s."
-    )

@@ -1,6 +1,7 @@
 """The commands ``images add|search|remove``. Their work is in ``images_search_run``."""
 
 import os
+import warnings
 from types import ModuleType
 from typing import Any
 
@@ -9,7 +10,6 @@ from click import argument, command, option
 from openlsh._cli import options as shared
 
 _index = argument("index", metavar="INDEX")
-_quiet = option("--quiet", "-q", is_flag=True, help="No summary, only warnings.")
 moved_model = option(
     "--model",
     metavar="PATH",
@@ -55,18 +55,14 @@ def add(**options: Any) -> None:
 @command()
 @_index
 @argument("image")
-@option("-k", default=10, metavar="N", show_default=True, help="At most this many images.")
-@option("--radius", type=int, metavar="R", help="The greatest distance, in bits.")
 @option(
-    "--recall",
-    default=0.99,
-    metavar="P",
-    show_default=True,
-    help="The least chance of finding each of the nearest codes; 1 finds them all.",
+    "-k", type=int, metavar="K", help="The most results. By default 10, or all within --radius."
 )
+@option("--radius", type=int, metavar="R", help="The most bits that may differ.")
+@shared.full_recall
 @moved_model
 @shared.table_output
-@_quiet
+@shared.quiet
 def search(**options: Any) -> None:
     """List the images most like a picture or a patch: id,distance.
 
@@ -82,7 +78,7 @@ def search(**options: Any) -> None:
 @_index
 @argument("paths", nargs=-1, required=True, metavar="PATH...")
 @option("--missing", is_flag=True, help="Only those of them whose files are gone.")
-@_quiet
+@shared.quiet
 def remove(**options: Any) -> None:
     """Take images out of an index. No file is touched.
 
@@ -94,8 +90,14 @@ def remove(**options: Any) -> None:
     _work().remove(**options)
 
 
-def _work() -> ModuleType:
+def prepare() -> None:
+    """For every command on images, before it loads NumPy."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle ones would spin for a while.
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # Remarks on metadata, which name no file.
+
+
+def _work() -> ModuleType:
+    prepare()
     from openlsh._cli import images_search_run
 
     return images_search_run

@@ -1,18 +1,17 @@
 """Running ``images add``, ``search`` and ``remove``: open the index, call it, write, sum up."""
 
 import sys
-import time
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from openlsh._cli.console import progress_bar, say
+from openlsh._cli.console import progress_bar
+from openlsh._cli.summary import sum_up
 from openlsh._errors import DataError, UsageError, counted
 from openlsh._images.files import find_images
 from openlsh._images.index import Index
 from openlsh._output.files import STDOUT, Outputs
-from openlsh._output.tables import table_format, write_table
+from openlsh._output.tables import open_table, write_table
 from openlsh._parallel import Pool, no_progress
 from openlsh.formats._inputs import STDIN, Input
 
@@ -20,8 +19,6 @@ from openlsh.formats._inputs import STDIN, Input
 def add(
     index: str, paths: Sequence[str], workers: int | None, quiet: bool, **settings: Any
 ) -> None:
-    start = time.monotonic()
-    _hush_pillow()
     # Before the index is opened, so that a slip downloads no model and leaves no folder.
     files, workers = find_images(paths), Pool(workers).workers
     with Index(index, **settings) as images:
@@ -29,41 +26,33 @@ def add(
             result = images._add(files, workers, progress or no_progress)
         if len(result.skipped) == len(files):
             raise DataError("None of the images could be read, for the causes above.")
-        if not quiet:
-            say(
-                f"Added {counted(result.added, 'image')} and replaced {result.replaced:,} "
-                f"({result.unchanged:,} unchanged, {len(result.skipped):,} skipped).\n"
-                f"{_describe(images)} Took {time.monotonic() - start:.2f} s."
-            )
+        sum_up(
+            quiet,
+            f"Added {counted(result.added, 'image')} and replaced {result.replaced:,} "
+            f"({result.unchanged:,} unchanged, {len(result.skipped):,} skipped).",
+            _describe(images),
+        )
 
 
 def search(
     index: str, image: str, model: str | None, output: str, quiet: bool, **options: Any
 ) -> None:
-    start = time.monotonic()
-    _hush_pillow()
     if image == STDIN and sys.stdin.isatty():
         raise UsageError("Name an image's file, or pipe one in.")
     with Index(index, model=model, create=False) as images, Outputs([Input(image)]) as outputs:
         if output != STDOUT and Path(output).resolve().is_relative_to(Path(index).resolve()):
             raise UsageError(f"{output} is inside the index. Write to another folder.")
-        table_format(table := outputs.open(output))
+        table = open_table(outputs, output)
         found = images.search(sys.stdin.buffer.read() if image == STDIN else image, **options)
         write_table([found], table)
         summary = "" if quiet else f"Found {counted(len(found), 'image')}. {_describe(images)}"
-    if summary:
-        say(f"{summary} Took {time.monotonic() - start:.2f} s.")
+    sum_up(quiet, summary)
 
 
 def remove(index: str, paths: Sequence[str], missing: bool, quiet: bool) -> None:
     with Index(index, create=False) as images:
         count = images.remove(paths, missing=missing)
-        if not quiet:
-            say(f"Removed {counted(count, 'image')}. {_describe(images)}")
-
-
-def _hush_pillow() -> None:
-    warnings.filterwarnings("ignore", module=r"PIL\.")  # Remarks on metadata, which name no file.
+        sum_up(quiet, f"Removed {counted(count, 'image')}. {_describe(images)}")
 
 
 def _describe(images: Index) -> str:

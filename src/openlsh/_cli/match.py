@@ -1,12 +1,12 @@
 """The ``match`` command."""
 
-import time
 from typing import Any
 
 from click import Choice, argument, command, option
 
 from openlsh._cli import options as shared
-from openlsh._cli.console import progress_bar, say
+from openlsh._cli import summary
+from openlsh._cli.console import progress_bar
 from openlsh._errors import UsageError, counted
 
 _SETTINGS = "metric", "threshold", "max_distance", "shingle", "one_to_one", "recall", "seed"
@@ -50,19 +50,17 @@ def match(**options: Any) -> None:
     \b
     Example:  openlsh match crm.xlsx orders.csv --text name,city --one-to-one --show -o links.csv
     """
-    from openlsh._cli.batch_run import how_read, pick
     from openlsh._output.files import Outputs
-    from openlsh._output.tables import row_slices, table_format, write_table
+    from openlsh._output.tables import open_table, row_slices, write_table
     from openlsh._strings.job import MatchJob
 
-    start = time.perf_counter()
     with (
         progress_bar(options["quiet"]) as progress,
-        MatchJob(**pick(options, [*_SETTINGS, "workers"]), progress=progress) as job,
+        MatchJob(**shared.pick(options, [*_SETTINGS, "workers"]), progress=progress) as job,
     ):
         tables = _open_tables(options)
         with Outputs(source for table in tables for source in table._inputs) as outputs:
-            table_format(output := outputs.open(options["output"]))
+            output = open_table(outputs, options["output"])
             joined = job.run(tables[0], tables[1] if len(tables) > 1 else None)
             found = joined.matches
             shown = job.shown(found) if options["show"] else None
@@ -70,15 +68,13 @@ def match(**options: Any) -> None:
                 progress("writing", 0, None)
             parts = (found.take(rows) for rows in row_slices(len(found.a)))
             write_table((job.table(part, shown, positions=False) for part in parts), output)
-    if options["quiet"]:
-        return
     rows = " and ".join(counted(scope.stop - scope.start, "row") for scope in job.scopes)
     measure = {
         "jaccard": f"Jaccard at least {job.limit:g} on {job.shingle}",
         "jaro-winkler": f"Jaro-Winkler at least {job.limit:g}",
         "edit": f"Edit distance up to {job.limit}",
     }[job.metric]
-    recall = "which misses nothing" if joined.recall == 1 else f"recall at least {joined.recall}"
+    recall = summary.of_recall(joined.recall)
     if (sample := job.sample) and sample.pairs:
         recall = (
             f"estimated recall {sample.found / sample.pairs:.3f} ({sample.found:,} of the "
@@ -86,16 +82,17 @@ def match(**options: Any) -> None:
         )
     elif sample:
         recall = f"recall not estimated, as {sample.values} sampled values have no match"
-    say(
-        f"{how_read(job.corpus.shards)}\n"
+    summary.sum_up(
+        options["quiet"],
+        summary.of_input(job.corpus.shards),
         f"Read {rows} ({job.blank:,} blank, {job.corpus.skipped:,} skipped). "
-        f"Found {counted(len(found.a), 'pair')}.\n"
-        f"{measure}, by {joined.method}, {recall}. Took {time.perf_counter() - start:.2f} s."
+        + summary.of_pairs(len(found.a)),
+        f"{measure}, by {joined.method}, {recall}.",
     )
 
 
 def _open_tables(options: dict[str, Any]) -> list[Any]:
-    from openlsh._cli.batch_run import read_inputs
+    from openlsh._cli.reading import read_inputs
 
     paths, tables = [options["table"], *filter(None, [options["other"]])], []
     for number, path in enumerate(paths):

@@ -9,17 +9,32 @@ from openlsh._cli import options as shared
 
 _TIME = "a date or time in ISO 8601, or an age such as 90s, 30m, 12h or 7d"
 
-_name = option("--name", default="default", metavar="NAME", help="Which of the store's matrices.")
-_quiet = option("--quiet", "-q", is_flag=True, help="No progress bar and no summary.")
+_name = option(
+    "--name",
+    default="default",
+    metavar="NAME",
+    show_default=True,
+    help="Which of the store's matrices.",
+)
 _settings = shared.together(
-    option("--threshold", type=float, metavar="T", help="From 0.1 to 1.  [for a new matrix: 0.8]"),
+    option(
+        "--threshold",
+        type=float,
+        metavar="T",
+        help="The least Jaccard similarity of a match, from 0.1 to 1.  [for a new matrix: 0.8]",
+    ),
     option(
         "--shingle",
         metavar="KIND",
         help="char:K, word:K or set.  [for a new matrix: chosen from files, char:4 for a stream]",
     ),
     shared.plan,
-    option("--seed", type=int, metavar="N", help="Chooses the hash functions."),
+    option(
+        "--seed",
+        type=int,
+        metavar="N",
+        help="Chooses which few pairs are missed.  [for a new matrix: 0]",
+    ),
     option("--keep-signatures", is_flag=True, default=None, help="Also store the MinHashes."),
 )
 
@@ -42,7 +57,13 @@ def matrix() -> None:
 @matrix.command()
 @_arguments("STORE [INPUT]...")
 @shared.table_output
-@option("--limit", default=10, metavar="N", show_default=True, help="Matches for each document.")
+@option(
+    "--limit",
+    default=10,
+    metavar="N",
+    show_default=True,
+    help="The most matches to list for each document.",
+)
 @option("--no-matches", is_flag=True, help="Only store, which is much faster.")
 @option("--ttl", metavar="AGE", help="Meanwhile remove documents older than this, such as 12h.")
 @option("--source", type=Choice(["bluesky", "x"]), help="Follow live posts, in place of INPUT.")
@@ -53,8 +74,10 @@ def matrix() -> None:
     help="Stop following after N new posts. Required for x, which bills every post that is read.",
 )
 @_settings
-@shared.reading
-@_quiet
+@shared.text
+@option("--id", metavar="FIELD", help="The id's field. By default id, or a new, unique id.")
+@shared.file_reading
+@shared.quiet
 def add(**options: Any) -> None:
     """Add documents, and list each one's matches: id,match_id,similarity.
 
@@ -75,7 +98,7 @@ def add(**options: Any) -> None:
 @shared.table_output
 @option("--threshold", type=float, metavar="T", help="Stricter than the matrix's own.")
 @option("--limit", type=int, metavar="N", help="Only the best N.")
-@_quiet
+@shared.quiet
 def query(**options: Any) -> None:
     """List a text's matches, best first: id,similarity.
 
@@ -89,7 +112,7 @@ def query(**options: Any) -> None:
 
 @matrix.command()
 @_arguments("STORE ID...")
-@_quiet
+@shared.quiet
 def remove(**options: Any) -> None:
     """Remove documents. Put -- before ids that start with a dash.
 
@@ -102,7 +125,7 @@ def remove(**options: Any) -> None:
 @matrix.command()
 @_arguments("STORE")
 @option("--before", required=True, metavar="WHEN", help=f"Either {_TIME}.")
-@_quiet
+@shared.quiet
 def expire(**options: Any) -> None:
     """Remove the documents that were added before some time.
 
@@ -142,7 +165,7 @@ def info(**options: Any) -> None:
 @matrix.command()
 @argument("arguments", nargs=-1, metavar="STORE TARGET")
 @option("--name", metavar="NAME", help="Only this matrix.")
-@_quiet
+@shared.quiet
 def copy(**options: Any) -> None:
     """Copy the matrices to another store, with their settings and their documents' ages.
 

@@ -1,14 +1,15 @@
 """The work of ``matrix add``."""
 
 import sys
-import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
-from openlsh._cli.batch_run import how_read, pick, read_inputs
+from openlsh._cli import summary
 from openlsh._cli.console import progress_bar, say
 from openlsh._cli.matrix_arguments import age, store_and_rest, table_output
+from openlsh._cli.options import READ_OPTIONS, pick
+from openlsh._cli.reading import read_inputs
 from openlsh._errors import UsageError, counted, import_extra, whole_number
 from openlsh._matrix.arrivals import Arrivals
 from openlsh._matrix.intake import Intake, Supply
@@ -22,7 +23,6 @@ from openlsh._sources.follow import Follower
 from openlsh.stores import Store, open_store
 
 _SETTINGS = "threshold", "shingle", "recall", "bands", "rows", "seed", "keep_signatures"
-_READING = "text", "id", "format", "html", "encoding", "skip_bad"
 
 
 def run(options: dict[str, Any]) -> None:
@@ -40,7 +40,7 @@ def _source(options: dict[str, Any], paths: Sequence[str]) -> Callable[[Store], 
     """What opens the source, once everything that needs no store has been checked."""
     if paths:
         raise UsageError("`source` takes the place of INPUT. Leave one out.")
-    for name in _READING:
+    for name in READ_OPTIONS:
         if options[name] not in (None, False):
             raise UsageError(f"`{name}` is for reading files. Leave it out with `source`.")
     if options["max_posts"] is not None:
@@ -79,7 +79,6 @@ class _Job:
             raise UsageError(
                 "With `no_matches` there is nothing to write to `output`. Leave one out."
             )
-        self._started = time.perf_counter()
 
     def read(self, url: str, paths: Sequence[str]) -> None:
         documents, name, given = read_inputs(paths, self._options), self._name, self._given
@@ -102,7 +101,7 @@ class _Job:
                 self._stopped(stack, stop, intake, counted(intake.added, "document"))
                 raise
         self._sum_up(
-            f"{how_read(arrivals.shards)}\nAdded {counted(intake.added, 'document')} "
+            f"{summary.of_input(arrivals.shards)}\nAdded {counted(intake.added, 'document')} "
             f"({intake.replaced:,} replaced one with the same id, {arrivals.blank:,} blank, "
             f"{arrivals.skipped:,} skipped).",
             intake,
@@ -157,17 +156,12 @@ class _Job:
             intake.load(supply)
 
     def _sum_up(self, added: str, intake: Intake, matrix: Matrix) -> None:
-        if self._options["quiet"]:
-            return
-        settings, took = matrix.settings, time.perf_counter() - self._started
         matched = f" {intake.matched:,} had matches" * self._lists
         matched += f", {intake.truncated:,} of them more than `limit`" * bool(intake.truncated)
         expired = f" {intake.expired:,} expired." * bool(intake.expired)
-        say(
-            f"{added}{matched}{'.' * self._lists}{expired}\n"
-            f"Threshold {settings['threshold']:g} on {settings['shingle']}, recall at least "
-            f"{settings['recall']}. Took {took:.2f} s."
-        )
+        plan = pick(matrix.settings, ["threshold", "shingle", "bands", "rows", "recall"])
+        outcome = f"{added}{matched}{'.' * self._lists}{expired}"
+        summary.sum_up(self._options["quiet"], outcome, summary.of_plan(**plan))
 
 
 def _refuse_sets(shingle: str | None) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from openlsh._errors import UsageError
 from openlsh._output.files import Output, Outputs
-from openlsh._output.tables import table_format
+from openlsh._output.tables import open_table
 from openlsh.formats._inputs import Input
 from openlsh.stores import SQLiteStore, Store
 from openlsh.stores._registry import schemes
@@ -77,6 +77,4 @@ def table_output(path: str, store: Store, inputs: Iterable[Input] = ()) -> Itera
     """It replaces neither an input nor the store."""
     own = [Path(f"{store}{end}") for end in ("", "-wal", "-shm") if isinstance(store, SQLiteStore)]
     with Outputs([*inputs, *(Input(str(file)) for file in own if file.exists())]) as outputs:
-        output = outputs.open(path)
-        table_format(output)
-        yield output
+        yield open_table(outputs, path)

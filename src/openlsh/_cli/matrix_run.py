@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from openlsh._cli.console import progress_bar, say
+from openlsh._cli import summary
+from openlsh._cli.console import progress_bar
 from openlsh._cli.matrix_arguments import moment, store_and, store_and_rest, table_output
 from openlsh._errors import DataError, UsageError, counted, warn
 from openlsh._matrix.matrix import Matrix
@@ -27,7 +28,10 @@ def query(options: Options) -> None:
         matches = matrix.query(document, threshold=options["threshold"], limit=options["limit"])
         write_table([scores_table(["id"], matches)], table)
     more = ", and there are more beyond `limit`" * matches.truncated
-    _sum_up(options, f"Found {len(matches):,} {'match' if len(matches) == 1 else 'matches'}{more}.")
+    summary.sum_up(
+        options["quiet"],
+        f"Found {len(matches):,} {'match' if len(matches) == 1 else 'matches'}{more}.",
+    )
 
 
 def _document(text: str, *, sets: bool) -> Any:
@@ -54,23 +58,25 @@ def remove(options: Options) -> None:
         removed = matrix._remove(ids)
     if absent := len(set(ids)) - removed:
         warn(f"The matrix does not have {absent:,} of these ids.")
-    _sum_up(options, f"Removed {counted(removed, 'document')}.")
+    summary.sum_up(options["quiet"], f"Removed {counted(removed, 'document')}.")
 
 
 def expire(options: Options) -> None:
     [store], before = store_and(options["arguments"]), moment(options["before"])
     with _opened(store, options) as matrix:
-        _sum_up(options, f"Removed {counted(matrix.expire(before=before), 'document')}.")
+        summary.sum_up(
+            options["quiet"], f"Removed {counted(matrix.expire(before=before), 'document')}."
+        )
 
 
 def pairs(options: Options) -> None:
-    _sum_up(options, f"Found {counted(len(_list(Matrix.pairs, options)), 'pair')}.")
+    summary.sum_up(options["quiet"], summary.of_pairs(len(_list(Matrix.pairs, options))))
 
 
 def groups(options: Options) -> None:
     numbers = _list(Matrix.groups, options)["group"]
-    found = counted(numbers[-1].as_py() if len(numbers) else 0, "group")
-    _sum_up(options, f"Found {found} of {len(numbers):,} documents in all.")
+    count = numbers[-1].as_py() if len(numbers) else 0
+    summary.sum_up(options["quiet"], summary.of_groups(count, len(numbers)))
 
 
 def _list(method: Any, options: Options) -> Any:
@@ -101,7 +107,9 @@ def copy(options: Options) -> None:
                 with progress_bar(options["quiet"]) as progress:
                     done = matrix._copy_to(target, progress or no_progress)
                 copied = f"{counted(done.written, 'document')} of {matrix.name!r}"
-                _sum_up(options, f"Copied {copied} to {target} ({done.replaced:,} replaced).")
+                summary.sum_up(
+                    options["quiet"], f"Copied {copied} to {target} ({done.replaced:,} replaced)."
+                )
 
 
 def _matrices(store: Store, name: str | None) -> list[Matrix]:
@@ -116,8 +124,3 @@ def _matrices(store: Store, name: str | None) -> list[Matrix]:
 def _opened(store: str, options: Options) -> Iterator[Matrix]:
     with Matrix(store, name=options["name"], create=False) as matrix:
         yield matrix
-
-
-def _sum_up(options: Options, summary: str) -> None:
-    if not options["quiet"]:
-        say(summary)

@@ -1,11 +1,18 @@
 """The options that several commands share. Each has the name that it has in Python."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from click import argument, option
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+JOB_OPTIONS = "threshold", "shingle", "recall", "bands", "rows", "seed", "keep", "memory"
+READ_OPTIONS = "text", "id", "format", "html", "encoding", "skip_bad"
+
+
+def pick(options: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {name: options[name] for name in names if name in options}
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -23,7 +30,7 @@ table_output = option(
     "-o",
     default="-",
     metavar="FILE",
-    help="A .csv, .tsv, .jsonl or .parquet file. By default, CSV on standard output.",
+    help="A .csv, .tsv, .xlsx, .jsonl or .parquet file. By default, CSV on standard output.",
 )
 similarity = together(
     option(
@@ -54,12 +61,13 @@ file_reading = together(
     encoding,
     option("--skip-bad", is_flag=True, help="Leave out and count the records that are broken."),
 )
+text = option(
+    "--text",
+    metavar="FIELD[,FIELD]",
+    help="The fields that hold the text; a dot leads into a nested one. Found by default.",
+)
 reading = together(
-    option(
-        "--text",
-        metavar="FIELD[,FIELD]",
-        help="The fields that hold the text; a dot leads into a nested one. Found by default.",
-    ),
+    text,
     option("--id", metavar="FIELD", help="The id's field. By default id, or the record's number."),
     file_reading,
 )
@@ -69,13 +77,20 @@ recall = option(
     metavar="P",
     help="The least chance of finding a pair exactly at the threshold.  [default: 0.99]",
 )
+full_recall = option(
+    "--recall",
+    default=0.99,
+    metavar="P",
+    show_default=True,
+    help="The least chance of finding each true result; 1 misses nothing.",
+)
 plan = together(
     recall,
     option("--bands", type=int, metavar="B", help="Fix the number of bands, instead of --recall."),
     option("--rows", type=int, metavar="R", help="Fix the number of hashes in each band."),
 )
 seed = option(
-    "--seed", default=0, metavar="N", show_default=True, help="Chooses the hash functions."
+    "--seed", default=0, metavar="N", show_default=True, help="Chooses which few pairs are missed."
 )
 tuning = together(plan, seed)
 quiet = option("--quiet", "-q", is_flag=True, help="No progress bar and no summary, only warnings.")

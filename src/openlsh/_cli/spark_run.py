@@ -6,8 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from openlsh._cli import summary
-from openlsh._cli.batch_run import JOB_OPTIONS, READ_OPTIONS, pick, refuse_overlap
-from openlsh._cli.console import progress_bar, say
+from openlsh._cli.console import progress_bar
+from openlsh._cli.options import JOB_OPTIONS, READ_OPTIONS, pick
+from openlsh._cli.reading import refuse_overlap
 from openlsh._errors import UsageError
 from openlsh._output.files import Output, Outputs
 from openlsh._spark.corpus import REFERENCE, Settings
@@ -41,8 +42,7 @@ def run(command: str, options: dict[str, Any]) -> None:
                 said = _Run(stages, settings, request, options).perform(command)
         finally:
             logging.disable(logging.NOTSET)
-    if not options["quiet"]:
-        say(said)
+    summary.sum_up(options["quiet"], said)
 
 
 def _check(options: dict[str, Any], request: Request) -> None:

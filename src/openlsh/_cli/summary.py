@@ -1,7 +1,27 @@
-"""What a batch job says at its end, on either engine."""
+"""What a command says at its end. The same thing is put in the same words by all."""
 
-from openlsh._batch.job import Stats
+import time
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from openlsh._cli.console import say
 from openlsh._errors import counted
+
+if TYPE_CHECKING:
+    from openlsh._batch.job import Stats
+    from openlsh.formats._shard import Shard
+
+_STARTED = time.perf_counter()  # The command's definitions import this module.
+
+
+def sum_up(quiet: bool, *lines: str) -> None:
+    if not quiet:
+        say("\n".join(lines) + f" Took {time.perf_counter() - _STARTED:.2f} s.")
+
+
+def of_input(shards: "Iterable[Shard]") -> str:
+    readings = list(dict.fromkeys(shard.describe() for shard in shards))
+    return f"Input: {'; '.join(readings[:3])}{'; and others' * (len(readings) > 3)}."
 
 
 def of_dedup(removed: int, read: int) -> str:
@@ -16,11 +36,19 @@ def of_groups(groups: int, members: int) -> str:
     return f"Found {counted(groups, 'group')} of {members:,} documents in all."
 
 
-def of_job(stats: Stats, reference: int | None, outcome: str) -> str:
+def of_recall(recall: float) -> str:
+    return "which misses nothing" if recall == 1 else f"recall at least {recall}"
+
+
+def of_plan(threshold: float, shingle: str, bands: int, rows: int, recall: float) -> str:
+    layout = f"{counted(bands, 'band')} of {rows}"
+    return f"Threshold {threshold:g} on {shingle}, {layout}, {of_recall(recall)}."
+
+
+def of_job(stats: "Stats", reference: int | None, outcome: str) -> str:
     against = "" if reference is None else f" against {reference:,} in the reference"
     return (
         f"Read {counted(stats.read, 'document')} ({stats.blank:,} blank, {stats.skipped:,} "
         f"skipped){against}. {outcome}\n"
-        f"Threshold {stats.threshold:g} on {stats.shingle}, {counted(stats.bands, 'band')} of "
-        f"{stats.rows}, recall at least {stats.recall}. Took {stats.seconds:.2f} s."
+        + of_plan(stats.threshold, stats.shingle, stats.bands, stats.rows, stats.recall)
     )

@@ -24,12 +24,12 @@ def tune(**options: Any) -> None:
     Example:  openlsh tune posts.jsonl --threshold 0.7 -o curve.svg
     """
     from openlsh._batch.tuning import survey
-    from openlsh._cli.batch_run import pick, read_inputs
+    from openlsh._cli.reading import read_inputs
     from openlsh._families.plan import make_plan
     from openlsh._output.files import Outputs
     from openlsh._render.curve import curve_svg, curve_text
 
-    plan = make_plan(**pick(options, ["threshold", "recall", "bands", "rows"]))
+    plan = make_plan(**shared.pick(options, ["threshold", "recall", "bands", "rows"]))
     if options["output"] and not options["output"].lower().endswith(".svg"):
         raise UsageError("The curve is saved as SVG. End the name of `output` in .svg.")
     documents = read_inputs(options["inputs"], options) if options["inputs"] else None
@@ -38,7 +38,7 @@ def tune(**options: Any) -> None:
         found = None
         if documents:
             with progress_bar(options["quiet"]) as progress:
-                settings = pick(options, ["shingle", "seed", "workers"])
+                settings = shared.pick(options, ["shingle", "seed", "workers"])
                 found = survey(documents, plan.threshold, **settings, progress=progress)
         if picture:
             picture.write(curve_svg(plan, found.shares if found else {}).encode())

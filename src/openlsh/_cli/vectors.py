@@ -11,23 +11,19 @@ _reading = shared.together(
     argument("file"),
     option(
         "--column",
-        metavar="NAME[,NAME]",
+        metavar="FIELD[,FIELD]",
         help="A table's column of lists or hexadecimal codes, or its columns of numbers, also as a "
         "pattern such as 'x*'. Found by default.",
     ),
-    option("--id", metavar="NAME", help="The ids' column, or its number from 1. Found by default."),
+    option(
+        "--id", metavar="FIELD", help="The ids' column, or its number from 1. Found by default."
+    ),
     shared.encoding,
 )
 _limits = shared.together(
     option("--radius", type=int, metavar="R", help="For hamming: the most bits that may differ."),
     option("--threshold", type=float, metavar="T", help="For cosine: the least similarity."),
-    option(
-        "--recall",
-        default=0.99,
-        metavar="P",
-        show_default=True,
-        help="The least chance of finding each result. 1 misses nothing.",
-    ),
+    shared.full_recall,
 )
 
 

@@ -1,15 +1,16 @@
 """Running the ``vectors`` commands: read the file, call the library, write, sum up."""
 
-import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from openlsh._cli.console import progress_bar, say
+from openlsh._cli import summary
+from openlsh._cli.console import progress_bar
+from openlsh._cli.options import pick
 from openlsh._errors import UsageError, counted, warn
 from openlsh._output.files import Outputs
-from openlsh._output.tables import row_slices, table_format, write_table
+from openlsh._output.tables import open_table, row_slices, write_table
 from openlsh._parallel import Progress
 from openlsh._spans import to_arrow
 from openlsh._vectors import values
@@ -25,12 +26,10 @@ Options = dict[str, Any]
 
 
 def run(command: str, options: Options) -> None:
-    start = time.perf_counter()
     work = {"pairs": _pairs, "add": _add, "search": _search, "remove": _remove}[command]
     with progress_bar(options["quiet"]) as progress:
-        summary = work(options, progress)
-    if not options["quiet"]:
-        say(f"{summary} Took {time.perf_counter() - start:.2f} s.")
+        said = work(options, progress)
+    summary.sum_up(options["quiet"], said)
 
 
 def _read(source: Input, metric: str | None, options: Options) -> Rows:
@@ -51,7 +50,7 @@ def _pairs(options: Options, progress: Progress | None) -> str:
         )
     metric, source = given[0], Input(options["file"])
     with Outputs([source]) as outputs:
-        table_format(output := outputs.open(options["output"]))
+        output = open_table(outputs, options["output"])
         rows = _read(source, metric, options)
         settings = options["recall"], options["seed"], options["workers"]
         with about(source.name):
@@ -63,11 +62,11 @@ def _pairs(options: Options, progress: Progress | None) -> str:
             progress("writing", 0, None)
         parts = row_slices(len(found.a))
         write_table((pairs_table(metric, found.take(part), ids) for part in parts), output)
-    recall = "which misses nothing" if joined.recall == 1 else f"recall at least {joined.recall}"
+    limit = f"{'Radius' if metric == 'hamming' else 'Cosine at least'} {limits[metric]:g}"
     return (
         f"Input: {rows.how}.\n"
-        f"Read {counted(len(rows.values), 'row')}. Found {counted(len(found.a), 'pair')} by "
-        f"{joined.method}, {recall}."
+        f"Read {counted(len(rows.values), 'row')}. {summary.of_pairs(len(found.a))}\n"
+        f"{limit}, by {joined.method}, {summary.of_recall(joined.recall)}."
     )
 
 
@@ -101,9 +100,9 @@ def _search(options: Options, progress: Progress | None) -> str:
         source = Input(options["file"])
         own = [Input(str(file)) for file in Path(options["index"]).glob("index.json")]
         with Outputs([source, *own]) as outputs:
-            table_format(output := outputs.open(options["output"]))
+            output = open_table(outputs, options["output"])
             rows = _read(source, index.metric, options)
-            settings = {name: options[name] for name in ("k", "radius", "threshold", "recall")}
+            settings = pick(options, ["k", "radius", "threshold", "recall"])
             with about(source.name):
                 found = index.search(
                     rows.values, **settings, workers=options["workers"], progress=progress
@@ -118,7 +117,7 @@ def _remove(options: Options, progress: Progress | None) -> str:
     with Index(options["index"], create=False) as index:
         removed, asked = index.remove(options["ids"]), len(set(options["ids"]))
         if removed < asked:
-            warn(f"The index did not have {asked - removed:,} of the ids.")
+            warn(f"The index does not have {asked - removed:,} of these ids.")
         return f"Removed {counted(removed, 'row')}. {_size(index)}"
 
 

@@ -25,10 +25,10 @@ from openlsh._parallel import Pool, Progress, no_progress, reporting
 from openlsh._spans import Spans, to_arrow
 from openlsh._vectors.folder import Folder
 from openlsh._vectors.index import Index as CodeIndex
+from openlsh._vectors.searching import ALL, how_many
 
 _DEFAULTS = {"bits": 1024, "tiles": False, "seed": 0}
 _COMMIT_SECONDS, _COMMIT_IMAGES = 5, 256  # The most work that a kill can undo.
-_MOST_RESULTS = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,13 +128,18 @@ class Index:
         return len(gone)
 
     def search(
-        self, image: Source, *, k: int = 10, radius: int | None = None, recall: float = 0.99
+        self,
+        image: Source,
+        *,
+        k: int | None = None,
+        radius: int | None = None,
+        recall: float = 0.99,
     ) -> "pa.Table":
         """The images that are most like this one, or that it is a patch of.
 
         Args:
             image: A path, the bytes of a file, or a Pillow image.
-            k: At most this many.
+            k: At most this many. By default 10, or all within a `radius`.
             radius: The greatest distance. In a large index, a small one saves time.
             recall: The least chance of finding each of the nearest codes. 1 finds them all.
 
@@ -281,13 +286,13 @@ class Index:
             )
 
     def _nearest(
-        self, image: Source, k: int, radius: int | None = None, recall: float = 0.99
+        self, image: Source, k: int | None, radius: int | None = None, recall: float = 0.99
     ) -> dict[Entry, int]:
-        k = whole_number("k", k, 1, _MOST_RESULTS)
+        k = how_many(k, limited=radius is not None)
         self._codes._state  # noqa: B018  A closed index loads no model.
         code = self._encoder().codes(image)
         # That many rows reach the k-th image even if all the tiles of the others come before it.
-        enough = (k - 1) * len(self._boxes) + 1
+        enough = min((k - 1) * len(self._boxes) + 1, ALL)
         rows = self._codes.search(code, k=enough, radius=radius, recall=recall)
         best: dict[str, tuple[Entry, int]] = {}
         for row, distance in zip(rows["id"].to_pylist(), rows["distance"].to_pylist(), strict=True):

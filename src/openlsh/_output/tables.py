@@ -1,4 +1,4 @@
-"""Result tables as CSV, TSV, JSON Lines or Parquet, by the output's suffix."""
+"""Result tables as CSV, TSV, JSON Lines, Parquet or a workbook, by the output's suffix."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,22 +7,37 @@ from typing import Any
 import numpy as np
 
 from openlsh._arrays import Array
-from openlsh._errors import UsageError, warn
-from openlsh._output.files import Output
+from openlsh._errors import UsageError, import_extra, warn
+from openlsh._output.files import Output, Outputs
+from openlsh._output.workbook import write_workbook
 from openlsh._spans import Spans, to_arrow
 
 ROWS_AT_ONCE, _OBJECTS_AT_ONCE = 1 << 18, 1 << 14
-_FORMATS = {".tsv": "tsv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+_FORMATS = {
+    ".tsv": "tsv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".parquet": "parquet",
+    ".xlsx": "xlsx",
+}
 _FORMULA = re.compile(r"^[\t\r ]*(=|[-+@][\s\S]*[(|!])")
 
 
 def table_format(output: Output) -> str:
-    if output.suffix in (".xlsx", ".xls", ".json", ".zip", ".html"):
+    if output.suffix in (".xls", ".xlsm", ".ods", ".json", ".zip", ".html"):
         raise UsageError(
             f"A table of results cannot be written as {output.suffix}. "
-            f"End the name of {output.name} in .csv, .tsv, .jsonl or .parquet."
+            f"End the name of {output.name} in .csv, .tsv, .xlsx, .jsonl or .parquet."
         )
+    if output.suffix == ".xlsx":
+        import_extra("openpyxl", "excel")
     return _FORMATS.get(output.suffix, "csv")
+
+
+def open_table(outputs: Outputs, path: str) -> Output:
+    """Before the job runs, so that a name that will not do is refused at once."""
+    table_format(output := outputs.open(path))
+    return output
 
 
 def scores_table(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Any:
@@ -41,6 +56,8 @@ def write_table(parts: Iterable[Any], output: Output, *, live: bool = False) -> 
     parts = _sending(parts, output) if live else parts
     if kind == "parquet":
         write_parquet(parts, output)
+    elif kind == "xlsx":
+        write_workbook({"matches": _rows(parts)}, output)
     elif kind == "jsonl":
         import orjson
 
@@ -51,6 +68,14 @@ def write_table(parts: Iterable[Any], output: Output, *, live: bool = False) -> 
         writer = CsvWriter(output, "\t" if kind == "tsv" else ",")
         for part in parts:
             writer.write(part)
+
+
+def _rows(parts: Iterable[Any]) -> Iterator[Sequence[Any]]:
+    for number, part in enumerate(parts):
+        if not number:
+            yield part.column_names
+        for batch in part.to_batches(_OBJECTS_AT_ONCE):
+            yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
 def _sending(parts: Iterable[Any], output: Output) -> Iterator[Any]:
@@ -118,10 +143,8 @@ class CsvWriter:
         import pyarrow.compute as pc
 
         if name == "similarity":
-            scores = np.frombuffer(column.buffers()[1] or b"", float)[column.offset :][
-                : len(column)
-            ]
-            distinct, places = np.unique(scores, return_inverse=True)
+            scores = np.frombuffer(column.buffers()[1] or b"", float)[column.offset :]
+            distinct, places = np.unique(scores[: len(column)], return_inverse=True)
             return Spans.of([b"%.6f" % score for score in distinct.tolist()]).take(places)
         strings = column.cast(pa.large_string())
         cells = Spans.from_arrow(strings)
@@ -140,7 +163,7 @@ class CsvWriter:
                 self._warned = True
                 warn(
                     f"A spreadsheet would run cells such as {cell[:40]!r}, so they start with ' in "
-                    f"{self._output.name}. To have them unchanged, write .jsonl or .parquet."
+                    f"{self._output.name}. To have them unchanged, write .xlsx, .jsonl or .parquet."
                 )
             cell = "'" + cell
         return '"' + cell.replace('"', '""') + '"' if self._needs_quotes.search(cell) else cell

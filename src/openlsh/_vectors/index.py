@@ -17,7 +17,7 @@ from openlsh._spans import to_arrow
 from openlsh._vectors import values
 from openlsh._vectors.blas import single_threaded
 from openlsh._vectors.folder import Folder, Json
-from openlsh._vectors.searching import ALL, nearest_codes, nearest_vectors
+from openlsh._vectors.searching import how_many, nearest_codes, nearest_vectors
 from openlsh._vectors.state import Change, State, empty_manifest
 
 _QUERIES_AT_ONCE = 128
@@ -123,9 +123,7 @@ class Index:
                 ("threshold", "radius") if metric == "hamming" else ("radius", "threshold")
             )
             raise UsageError(f"The index's metric is {metric}, so give `{meant}`, not `{given}`.")
-        if k is None:
-            k = 10 if radius is None and threshold is None else ALL
-        most = whole_number("k", k, 1, ALL)
+        most = how_many(k, limited=radius is not None or threshold is not None)
         farthest = MOST_BITS if radius is None else whole_number("radius", radius, 0, MOST_BITS)
         least = -1.0 if threshold is None else values.check_share("threshold", threshold, 0.9)
         asked = np.arange(len(rows)) if metric == "hamming" else np.flatnonzero(rows.any(axis=1))

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from openlsh._arrays import Array, Floats, Int32s, Int64s, UInt64s, run_leads, slices
+from openlsh._errors import whole_number
 from openlsh._families.chance import binomial, least_bound
 from openlsh._families.hyperplanes import bit_chance, float32_error, rescaled
 from openlsh._native import kernel
@@ -22,6 +23,11 @@ from openlsh._vectors.segments import Segment
 ALL = 2**31 - 1  # As k.
 _ROW_BITS = 32  # A place is a segment's number, and then this many bits of its row.
 _PRODUCTS_AT_ONCE = 1 << 18
+
+
+def how_many(k: int | None, *, limited: bool) -> int:
+    """The results that a user wants. Without a `k`, a radius or a threshold takes its place."""
+    return (ALL if limited else 10) if k is None else whole_number("k", k, 1, ALL)
 
 
 class Best:
