@@ -17,6 +17,7 @@ from openlsh._batch import tuning
 A, B = span(1, 30), span(1, 31)
 
 
+@pytest.mark.filterwarnings("ignore:There is no document in `against`")
 @given(st.integers(0, 10**6), st.integers(0, 60), st.integers(0, 60), st.booleans())
 def test_against_and_keep_follow_the_definition(seed, count, references, longest):
     texts = tangle(seed, count + references)

@@ -235,6 +235,30 @@ def test_a_cameras_file_beats_a_larger_export():
     assert images.dedup("p").kept == ["p/camera.jpg"]
 
 
+@pytest.mark.parametrize(
+    ("size", "mode", "kept"),
+    [((480, 360), "RGB", "camera"), ((720, 540), "L", "camera"), ((960, 720), "RGB", "a")],
+)
+def test_a_cameras_file_beats_an_enlargement_unless_it_is_a_thumbnail(size, mode, kept):
+    save(picture(1), "p/camera.jpg", exif=exif(make="Pinhole"))
+    save(picture(1).resize(size).convert(mode), "p/a.jpg")
+    assert images.dedup("p").kept == [f"p/{kept}.jpg"]
+
+
+def test_of_identical_files_the_one_in_the_folder_that_is_named_first_stays():
+    for name in "p/backup/x.jpg", "p/trips/Harbour at dawn.jpg":
+        save(picture(1), name)
+    assert images.dedup(["p/trips", "p"]).kept == ["p/trips/Harbour at dawn.jpg"]
+
+
+def test_a_photo_programs_library_is_read_only_if_it_is_named():
+    for name in "p/a.jpg", "p/My.photoslibrary/originals/b.jpg":
+        save(picture(1), name)
+    with pytest.warns(OpenLSHWarning, match="Passed over p/My.photoslibrary"):
+        assert images.dedup("p").stats.read == 1
+    assert images.dedup(["p/a.jpg", "p/My.photoslibrary"]).stats.removed == 1
+
+
 def test_of_identical_files_the_shortest_name_stays_and_then_the_first():
     for name in "a/photo (1).jpg", "b/photo.jpg", "c/photo.jpg":
         save(picture(1), name)

@@ -166,3 +166,19 @@ def test_a_full_disk_is_an_error_that_loses_nothing(before, monkeypatch):
     ):
         images.dedup("p", move_to="q")
     assert contents() == before
+
+
+def test_sidecars_that_are_left_are_named():
+    for name in "small.MOV", "small.jpg.json", "smaller.xmp":
+        Path("p/2020", name).touch()
+    with pytest.warns(OpenLSHWarning, match=r"Left 2 files.*small.MOV, p/2020/small.jpg.json\."):
+        assert images.dedup("p", move_to="aside").stats.moved == 1
+
+
+def test_the_record_of_a_move_is_not_overwritten_and_a_copy_undoes_it(cli, before):
+    command = "images", "dedup", "p", "--move-to", "aside", "-o", "moved.csv"
+    cli(*command)
+    assert "record of an earlier move" in cli(*command, code=2).err
+    assert COPY in Path("moved.csv").read_text()
+    shutil.copytree("aside", "p", dirs_exist_ok=True)
+    assert before.items() <= contents().items()

@@ -233,3 +233,9 @@ def test_copy_takes_every_matrix_unless_one_is_named(cli, filled):
     cli("matrix", "copy", "m.db", "one.db", "--name", "second")
     assert cli("matrix", "info", "all.db").out == cli("matrix", "info", "m.db").out
     assert [row[0] for row in cli("matrix", "info", "one.db").rows] == ["second"]
+
+
+def test_a_query_that_names_a_file_earns_a_warning(cli):
+    Path("posts.jsonl").write_bytes(POSTS)
+    cli("matrix", "add", "m.db", "posts.jsonl")
+    assert "give - and pipe it in" in cli("matrix", "query", "m.db", "posts.jsonl").err

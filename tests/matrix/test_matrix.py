@@ -3,7 +3,7 @@
 import json
 import pickle
 import random
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -142,6 +142,23 @@ def test_times_without_a_zone_are_local():
     assert matrix.expire(before=datetime.now() - timedelta(minutes=1)) == 0
     assert matrix.expire(before=datetime.min) == 0
     assert matrix.expire(before=datetime.now()) == 1
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        ("1m", "0s"),
+        (timedelta(minutes=1), timedelta(0)),
+        ("2020-01-01T08:00Z", "2999-01-01"),
+        (date(2020, 1, 1), date(2999, 1, 1)),
+    ],
+)
+def test_expire_takes_what_the_command_takes(earlier, later):
+    matrix = Matrix()
+    matrix.add("a", A)
+    with pytest.raises(OpenLSHError, match="Give an age as a timedelta"):
+        matrix.expire(before=3600)
+    assert (matrix.expire(before=earlier), matrix.expire(before=later)) == (0, 1)
 
 
 def test_a_broken_file_stores_nothing(tmp_path):

@@ -194,4 +194,11 @@ def test_sift_is_read_as_published(cli, shared):
     vectors, asked = np.loadtxt(base)[:, :128], np.loadtxt(queries)
     best = (asked @ vectors.T / np.linalg.norm(vectors, axis=1)).argmax(axis=1) + 100_001
     rows = cli("vectors", "search", "index", queries, "-k", 1).rows
-    assert [row[:2] for row in rows] == [[str(n), str(key)] for n, key in enumerate(best, 1)]
+    assert [row[:2] for row in rows] == [[str(n), str(key)] for n, key in enumerate(best)]
+
+
+def test_rows_without_ids_find_themselves_under_their_own_numbers(cli):
+    Path("v.csv").write_text("x,y,z\n1.5,0,0\n0,1.5,0\n")
+    cli("vectors", "add", "index", "v.csv", "--column", "x", "--column", "y")
+    run = cli("vectors", "search", "index", "v.csv", "--column", "x,y", "-k", 1)
+    assert [row[:2] for row in run.rows] == [["0", "0"], ["1", "1"]]

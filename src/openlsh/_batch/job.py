@@ -20,6 +20,7 @@ from openlsh._batch.run import Run
 from openlsh._batch.sketching import Sketches
 from openlsh._batch.verifying import similarities
 from openlsh._copies import with_copies
+from openlsh._errors import warn
 from openlsh._families.plan import Plan, make_plan
 from openlsh._families.text import SCHEME, Shingle, check_seed
 from openlsh._parallel import Progress
@@ -122,6 +123,8 @@ class Job:
         self.has_reference = against is not None
         if self.has_reference:
             sketches.add(corpus, against, "against")
+            if len(corpus) == self.input.stop:
+                warn("There is no document in `against`, so nothing can match it.")
         self.reference = slice(self.input.stop, len(corpus))
         self._live = sketches.take_filled()  # Rows that are neither blank nor a later copy.
         self._blank = self.input.stop - int(np.count_nonzero(self._live[self.input]))

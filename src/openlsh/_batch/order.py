@@ -29,11 +29,11 @@ class Keep:
 
     @classmethod
     def parse(cls, spec: object) -> "Keep":
-        if spec in ("first", "longest"):
+        if isinstance(spec, str) and spec in ("first", "longest"):
             return cls(longest=spec == "longest")
         if isinstance(spec, str) and spec.startswith("max:") and spec[4:]:
             return cls(field=spec[4:])
-        raise UsageError(f"`keep` must be first, longest or max:FIELD, not {spec!r}.")
+        raise UsageError(f"`keep` must be first, longest or max:FIELD, not {spec!r:.80}.")
 
 
 class Order:

@@ -2,12 +2,13 @@
 
 import gc
 import os
+from pathlib import Path
 from typing import Any
 
-from click import Choice, command, option
+from click import Choice, Command, Context, command, option
 
 from openlsh._cli import options as shared
-from openlsh._errors import UsageError
+from openlsh._errors import UsageError, warn
 
 _engine = shared.together(
     option(
@@ -25,7 +26,32 @@ _engine = shared.together(
 )
 
 
-@command()
+class _WithReference(Command):
+    """The shell turns --against tests/* into one reference, and inputs that were meant as more."""
+
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
+        words = [word for arg in args for word in _split_reference(arg)]
+        rest = super().parse_args(ctx, args)
+        inputs = ctx.params["inputs"]
+        for flag, reference, following in zip(words, words[1:], words[2:], strict=False):
+            if flag == "--against" and following in inputs:
+                doubt = (
+                    f"`against` takes only {reference}, so {following} counts as an input. For "
+                    "several references, put their pattern in quotes or name their folder"
+                )
+                if following != inputs[0]:
+                    raise UsageError(f"{doubt}. Name all inputs together.")
+                folder = Path(reference).parent
+                if Path(following).parent == folder != Path(inputs[-1]).parent:
+                    warn(f"{doubt}.")
+        return rest
+
+
+def _split_reference(word: str) -> list[str]:
+    return word.split("=", 1) if word.startswith("--against=") else [word]
+
+
+@command(cls=_WithReference)
 @option(
     "--output",
     "-o",
@@ -57,7 +83,7 @@ def dedup(**options: Any) -> None:
     _run("dedup", options)
 
 
-@command()
+@command(cls=_WithReference)
 @shared.table_output
 @shared.against
 @shared.report

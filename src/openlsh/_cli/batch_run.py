@@ -22,8 +22,9 @@ def run(command: str, options: dict[str, Any]) -> None:
         progress_bar(options["quiet"]) as progress,
         Job(**pick(options, [*JOB_OPTIONS, "workers", "work_dir"]), progress=progress) as job,
     ):
-        documents = read_inputs(options["inputs"], options)
-        against = read_inputs(options["against"], options) if options.get("against") else None
+        sides = 2 if options.get("against") else 1
+        documents = read_inputs(options["inputs"], options, 0, sides)
+        against = read_inputs(options["against"], options, 1, sides) if sides == 2 else None
         sources = [*documents._inputs, *(against._inputs if against else [])]
         if against:
             refuse_overlap([source.location for source in sources])
@@ -57,7 +58,10 @@ def _dedup(job: Job, kept: KeptWriter, removed_output: Output | None) -> _Outcom
         parts = in_row_slices(chain([Matches.concatenate([])], job.removed()))
         tables = (removed_table(job, Matches(*part), positions=False) for part in parts)
         write_table(tables, removed_output)
-    outcome = summary.of_dedup(job.stats().removed, len(keep))
+    leaked = None
+    if job.has_reference:
+        leaked = sum(int((part.b >= job.reference.start).sum()) for part in job.removed())
+    outcome = summary.of_dedup(job.stats().removed, len(keep), leaked)
     return outcome, lambda: Matches.concatenate(job.removed())
 
 

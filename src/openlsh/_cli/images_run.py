@@ -1,5 +1,6 @@
 """Running ``images pairs`` and ``images dedup``: scan, write the results, move, sum up."""
 
+from pathlib import Path
 from typing import Any
 
 from openlsh._cli import summary
@@ -7,7 +8,7 @@ from openlsh._cli.console import progress_bar
 from openlsh._cli.options import pick
 from openlsh._errors import UsageError, counted
 from openlsh._images.job import Job, Stats
-from openlsh._output.files import Outputs
+from openlsh._output.files import STDOUT, Outputs
 from openlsh._output.tables import open_table, row_slices, write_table
 
 _JOB_OPTIONS = "radius", "recall", "seed", "workers", "move_to"
@@ -16,6 +17,11 @@ _JOB_OPTIONS = "radius", "recall", "seed", "workers", "move_to"
 def run(command: str, options: dict[str, Any]) -> None:
     if options["no_cache"] and options["cache"] is not None:
         raise UsageError("Give `cache` or `no_cache`, not both.")
+    if options["move_to"] and options["output"] != STDOUT and Path(options["output"]).is_file():
+        raise UsageError(
+            f"{options['output']} exists, and may be the record of an earlier move. With "
+            "`move_to`, name a new file as `output`."
+        )
     cache = not options["no_cache"] if options["cache"] is None else options["cache"]
     settings = pick(options, _JOB_OPTIONS)
     with (

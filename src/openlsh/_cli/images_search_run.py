@@ -7,7 +7,7 @@ from typing import Any
 
 from openlsh._cli.console import progress_bar
 from openlsh._cli.summary import sum_up
-from openlsh._errors import DataError, UsageError, counted
+from openlsh._errors import DataError, UsageError, counted, warn
 from openlsh._images.files import find_images
 from openlsh._images.index import Index
 from openlsh._output.files import STDOUT, Outputs
@@ -52,6 +52,8 @@ def search(
 def remove(index: str, paths: Sequence[str], missing: bool, quiet: bool) -> None:
     with Index(index, create=False) as images:
         count = images.remove(paths, missing=missing)
+        if not count and not missing:
+            warn("The index does not have any of these paths.")
         sum_up(quiet, f"Removed {counted(count, 'image')}. {_describe(images)}")
 
 

@@ -94,16 +94,8 @@ def match(**options: Any) -> None:
 def _open_tables(options: dict[str, Any]) -> list[Any]:
     from openlsh._cli.reading import read_inputs
 
-    paths, tables = [options["table"], *filter(None, [options["other"]])], []
-    for number, path in enumerate(paths):
-        own = {}
-        for name in "text", "id":
-            if len(given := options[name]) > len(paths):
-                raise UsageError(
-                    f"Give `{name}` once, or once for each table. Commas join several fields."
-                )
-            own[name] = given[min(number, len(given) - 1)] if given else None
-        tables.append(read_inputs([path], options | own))
+    paths = [options["table"], *filter(None, [options["other"]])]
+    tables = [read_inputs([path], options, side, len(paths)) for side, path in enumerate(paths)]
     locations = [source.location for table in tables for source in table._inputs]
     if len(set(locations)) < len(locations) and len(set(options["text"])) < 2:
         raise UsageError("Each row would match itself. To find a table's duplicates, name it once.")

@@ -75,7 +75,12 @@ def matrix() -> None:
 )
 @_settings
 @shared.text
-@option("--id", metavar="FIELD", help="The id's field. By default id, or a new, unique id.")
+@option(
+    "--id",
+    multiple=True,
+    metavar="FIELD",
+    help="The id's field. By default id, or a new, unique id.",
+)
 @shared.file_reading
 @shared.quiet
 def add(**options: Any) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from openlsh._cli import summary
 from openlsh._cli.console import progress_bar, say
-from openlsh._cli.matrix_arguments import age, store_and_rest, table_output
+from openlsh._cli.matrix_arguments import store_and_rest, table_output
 from openlsh._cli.options import READ_OPTIONS, pick
 from openlsh._cli.reading import read_inputs
 from openlsh._errors import UsageError, counted, import_extra, whole_number
@@ -15,6 +15,7 @@ from openlsh._matrix.arrivals import Arrivals
 from openlsh._matrix.intake import Intake, Supply
 from openlsh._matrix.matrix import Matrix
 from openlsh._matrix.settings import Settings, check_name
+from openlsh._matrix.times import age
 from openlsh._output.files import STDOUT, Output
 from openlsh._output.tables import scores_table, write_table
 from openlsh._parallel import Progress, no_progress
@@ -41,7 +42,7 @@ def _source(options: dict[str, Any], paths: Sequence[str]) -> Callable[[Store], 
     if paths:
         raise UsageError("`source` takes the place of INPUT. Leave one out.")
     for name in READ_OPTIONS:
-        if options[name] not in (None, False):
+        if options[name]:
             raise UsageError(f"`{name}` is for reading files. Leave it out with `source`.")
     if options["max_posts"] is not None:
         whole_number("max_posts", options["max_posts"], 1, 10**12)

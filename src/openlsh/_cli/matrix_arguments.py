@@ -2,10 +2,8 @@
 
 import os
 import re
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from pathlib import Path
 
 from openlsh._errors import UsageError
@@ -17,7 +15,6 @@ from openlsh.stores._registry import schemes
 from openlsh.stores._urls import scheme_of
 
 STORE_VARIABLE = "OPENLSH_STORE"
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 
 
 def store_and(arguments: Sequence[str], *names: str) -> list[str]:
@@ -50,26 +47,6 @@ def _is_store(argument: str) -> bool:
             with path.open("rb") as file:
                 return file.read(16) == b"SQLite format 3\0"
     return path.suffix.lower() in (".db", ".sqlite", ".sqlite3")
-
-
-def age(option: str, text: str) -> float:
-    """In seconds."""
-    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?) ?([smhdw])", text.strip())
-    if not match:
-        raise UsageError(f"`{option}` must be an age such as 90s, 30m, 12h or 7d, not {text!r}.")
-    return float(match[1]) * _SECONDS[match[2]]
-
-
-def moment(text: str) -> datetime | float:
-    with suppress(UsageError):
-        return max(time.time() - age("before", text), 0)
-    try:
-        return datetime.fromisoformat(text.strip())
-    except ValueError:
-        raise UsageError(
-            "`before` must be a date such as 2026-12-01, a time such as 2026-12-01T08:00Z, or an "
-            f"age such as 12h or 7d, not {text!r}."
-        ) from None
 
 
 @contextmanager

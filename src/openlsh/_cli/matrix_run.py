@@ -9,9 +9,10 @@ from typing import Any
 
 from openlsh._cli import summary
 from openlsh._cli.console import progress_bar
-from openlsh._cli.matrix_arguments import moment, store_and, store_and_rest, table_output
+from openlsh._cli.matrix_arguments import store_and, store_and_rest, table_output
 from openlsh._errors import DataError, UsageError, counted, warn
 from openlsh._matrix.matrix import Matrix
+from openlsh._matrix.times import microseconds
 from openlsh._output.tables import row_slices, scores_table, write_table
 from openlsh._parallel import no_progress
 from openlsh.formats._encoding import decode_document
@@ -24,6 +25,8 @@ Options = dict[str, Any]
 def query(options: Options) -> None:
     store, text = store_and(options["arguments"], "TEXT")
     with _opened(store, options) as matrix, table_output(options["output"], matrix._store) as table:
+        if os.path.isfile(text):  # noqa: PTH113  Path's raises at a long text.
+            warn(f"This looks for the words {text!r}. For that file's text, give - and pipe it in.")
         document = _document(text, sets=matrix.settings["shingle"] == "set")
         matches = matrix.query(document, threshold=options["threshold"], limit=options["limit"])
         write_table([scores_table(["id"], matches)], table)
@@ -62,7 +65,8 @@ def remove(options: Options) -> None:
 
 
 def expire(options: Options) -> None:
-    [store], before = store_and(options["arguments"]), moment(options["before"])
+    [store], before = store_and(options["arguments"]), options["before"]
+    microseconds(before)  # A slip is reported before the store is opened.
     with _opened(store, options) as matrix:
         summary.sum_up(
             options["quiet"], f"Removed {counted(matrix.expire(before=before), 'document')}."

@@ -30,7 +30,7 @@ table_output = option(
     "-o",
     default="-",
     metavar="FILE",
-    help="A .csv, .tsv, .xlsx, .jsonl or .parquet file. By default, CSV on standard output.",
+    help="A .csv, .tsv, .xlsx, .json, .jsonl or .parquet file. By default, CSV on standard output.",
 )
 similarity = together(
     option(
@@ -53,6 +53,7 @@ encoding = option("--encoding", metavar="NAME", help="Such as cp1250. Recognised
 file_reading = together(
     option(
         "--format",
+        multiple=True,
         metavar="NAME",
         help="jsonl, json, csv, tsv, parquet, xlsx, lines, document (each file is one), tweet, "
         "peerbelt, or your own module:Class or file.py:Class. Recognised by default.",
@@ -63,12 +64,18 @@ file_reading = together(
 )
 text = option(
     "--text",
+    multiple=True,
     metavar="FIELD[,FIELD]",
     help="The fields that hold the text; a dot leads into a nested one. Found by default.",
 )
 reading = together(
     text,
-    option("--id", metavar="FIELD", help="The id's field. By default id, or the record's number."),
+    option(
+        "--id",
+        multiple=True,
+        metavar="FIELD",
+        help="The id's field. By default id, or the record's number.",
+    ),
     file_reading,
 )
 recall = option(
@@ -116,6 +123,7 @@ against = option(
     "--against",
     multiple=True,
     metavar="INPUT",
-    help="Reference documents to match the input with. They are never written. Repeatable.",
+    help="Reference documents to match the input with. They are never written. Repeatable. If "
+    "they need another --text, --id or --format, give that twice: the input's, then theirs.",
 )
 report = option("--report", metavar="FILE.html", help="Also write a page that shows what matched.")

@@ -9,13 +9,29 @@ from openlsh._errors import UsageError
 from openlsh.formats._documents import Documents, read
 from openlsh.formats._inputs import STDIN
 
+_FOR_EACH_SIDE = "text", "id", "format"
 
-def read_inputs(paths: Sequence[str], options: dict[str, Any]) -> Documents:
+
+def side_options(options: dict[str, Any], side: int = 0, sides: int = 1) -> dict[str, Any]:
+    """How to read the input (0), or the reference or the second table (1)."""
+    own = pick(options, READ_OPTIONS)
+    for name in _FOR_EACH_SIDE:
+        if len(given := options[name]) > sides:
+            times = "once" if sides == 1 else "once, or once for each of the two sides"
+            raise UsageError(f"Give `{name}` {times}.{' Commas join fields.' * (name == 'text')}")
+        own[name] = given[min(side, len(given) - 1)] or None if given else None
+    return own
+
+
+def read_inputs(
+    paths: Sequence[str], options: dict[str, Any], side: int = 0, sides: int = 1
+) -> Documents:
+    own = side_options(options, side, sides)
     if not paths and sys.stdin.isatty():
         raise UsageError("Name one or more input files, or pipe records in.")
-    if "" not in sys.path and ":" in (options["format"] or ""):
+    if "" not in sys.path and ":" in (own["format"] or ""):
         sys.path.append("")  # So that module:Class finds a module in this folder.
-    return read(paths or STDIN, **pick(options, READ_OPTIONS))
+    return read(paths or STDIN, **own)
 
 
 def refuse_overlap(places: Sequence[object]) -> None:

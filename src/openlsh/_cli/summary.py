@@ -24,8 +24,9 @@ def of_input(shards: "Iterable[Shard]") -> str:
     return f"Input: {'; '.join(readings[:3])}{'; and others' * (len(readings) > 3)}."
 
 
-def of_dedup(removed: int, read: int) -> str:
-    return f"Removed {removed:,} ({removed / max(read, 1):.1%}), kept {read - removed:,}."
+def of_dedup(removed: int, read: int, in_reference: int | None = None) -> str:
+    twins = "" if in_reference is None else f" {in_reference:,} of the removed match the reference."
+    return f"Removed {removed:,} ({removed / max(read, 1):.1%}), kept {read - removed:,}.{twins}"
 
 
 def of_pairs(pairs: int) -> str:

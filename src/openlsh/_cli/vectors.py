@@ -11,6 +11,7 @@ _reading = shared.together(
     argument("file"),
     option(
         "--column",
+        multiple=True,
         metavar="FIELD[,FIELD]",
         help="A table's column of lists or hexadecimal codes, or its columns of numbers, also as a "
         "pattern such as 'x*'. Found by default.",

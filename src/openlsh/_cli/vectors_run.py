@@ -34,11 +34,9 @@ def run(command: str, options: Options) -> None:
 
 def _read(source: Input, metric: str | None, options: Options) -> Rows:
     encoding = options["encoding"] and check_encoding(options["encoding"])
-    return read_rows(source, Wanted(metric, options["column"], options["id"]), encoding)
-
-
-def _ids(rows: Rows, count: int) -> Any:
-    return to_arrow(np.arange(count) + rows.first_number) if rows.ids is None else rows.ids
+    return read_rows(
+        source, Wanted(metric, ",".join(options["column"]) or None, options["id"]), encoding
+    )
 
 
 def _pairs(options: Options, progress: Progress | None) -> str:
@@ -55,8 +53,10 @@ def _pairs(options: Options, progress: Progress | None) -> str:
         settings = options["recall"], options["seed"], options["workers"]
         with about(source.name):
             joined = find_pairs(metric, rows.values, limits[metric], *settings, progress)
-        found, ids = joined.matches, _ids(rows, len(rows.values))
-        if rows.ids is not None and len(ids.unique()) < len(ids):
+        found, ids = joined.matches, rows.ids
+        if ids is None:
+            ids = to_arrow(np.arange(len(rows.values)) + rows.first_number)
+        elif len(ids.unique()) < len(ids):
             warn(f"Some ids in {source.name} repeat. To tell the rows apart, choose another `id`.")
         if progress:
             progress("writing", 0, None)
@@ -107,8 +107,10 @@ def _search(options: Options, progress: Progress | None) -> str:
                 found = index.search(
                     rows.values, **settings, workers=options["workers"], progress=progress
                 )
-            queries = values.plain_ids(_ids(rows, rows.values.size and len(rows.values)))
-            found = found.set_column(0, "query", queries.take(found["query"]))
+            if rows.ids is not None:  # Or they count from 0, as the ids that `add` gives do.
+                found = found.set_column(
+                    0, "query", values.plain_ids(rows.ids.take(found["query"]))
+                )
             write_table((found[part] for part in row_slices(len(found))), output)
         return f"Input: {rows.how}.\nFound {counted(len(found), 'neighbour')}. {_size(index)}"
 

@@ -38,8 +38,9 @@ def dedup(
 ) -> DedupResult:
     """Choose the best copy of each picture. Each image that goes names a kept one that it matches.
 
-    The best has the most pixels inside any border; then colour, a camera's metadata and the least
-    compression decide. No file is touched without ``move_to``.
+    The best has the most pixels inside any border, where colour and a camera's metadata count for
+    more; then the least compression decides, and then the order of `paths`. No file is touched
+    without ``move_to``.
 
     Args:
         paths: A file, a folder or a glob, or several. Ids are the paths of the images in them.

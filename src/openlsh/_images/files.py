@@ -21,6 +21,7 @@ _OTHER_PICTURES = frozenset(
     {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw"}
     | {".eps", ".ico", ".jxl", ".psd", ".svg"}
 )
+_LIBRARIES = {".photoslibrary", ".photolibrary", ".aplibrary", ".lrdata", ".lrlibrary"}
 _LITTER = {"__MACOSX", "@eaDir", "$RECYCLE.BIN"}  # And hidden names: thumbnails and wastebaskets.
 
 
@@ -31,6 +32,8 @@ class ImageFile:
     path: Path
     status: os.stat_result
     """Of the file itself, also if `path` is a link."""
+    place: int
+    """Which of the paths that the user named led to it first, from 0."""
     links: tuple[Path, ...] = ()
     """The symbolic links to it that were found, other than `path`."""
 
@@ -63,11 +66,13 @@ def find_images(paths: Paths, *, outside: Path | None = None) -> list[ImageFile]
     named = as_strings(paths)
     search = _Search(outside)
     names: dict[object, list[tuple[Path, os.stat_result]]] = {}
-    for given in named:
+    places: dict[object, int] = {}
+    for place, given in enumerate(named):
         for path, status in search.files(given):
             # Some network file systems number no files.
             identity = (status.st_dev, status.st_ino) if status.st_ino else path.resolve()
             names.setdefault(identity, []).append((path, status))
+            places.setdefault(identity, place)
     if search.others:
         warn(
             f"Passed over {counted(len(search.others), 'picture')} in formats that cannot be read: "
@@ -78,7 +83,9 @@ def find_images(paths: Paths, *, outside: Path | None = None) -> list[ImageFile]
             f"There are no images in {first_few([printable(each) for each in named])}. Check the "
             "path. In folders, images are known by their suffix, and hidden ones are left out."
         )
-    return sorted(map(_image_file, names.values()), key=lambda file: (file.id, file.path))
+    return sorted(
+        map(_image_file, names.values(), places.values()), key=lambda file: (file.id, file.path)
+    )
 
 
 def as_strings(paths: Paths) -> list[str]:
@@ -93,7 +100,7 @@ def as_strings(paths: Paths) -> list[str]:
     return named
 
 
-def _image_file(names: list[tuple[Path, os.stat_result]]) -> ImageFile:
+def _image_file(names: list[tuple[Path, os.stat_result]], place: int) -> ImageFile:
     links: list[Path] = []
     if len(names) > 1:
         links = [path for path, _ in names if path.is_symlink()]
@@ -101,7 +108,8 @@ def _image_file(names: list[tuple[Path, os.stat_result]]) -> ImageFile:
         names.sort(key=lambda name: name[0] in linked)
     path, status = names[0]
     own = _entry(path) if links else None
-    return ImageFile(printable(path), path, status, tuple(x for x in links if _entry(x) != own))
+    others = tuple(link for link in links if _entry(link) != own)
+    return ImageFile(printable(path), path, status, place, others)
 
 
 def _entry(path: Path) -> Path:
@@ -147,6 +155,7 @@ class _Search:
                 for name in folders
                 if not (name.startswith(".") or name in _LITTER)
                 and not self._is_excluded(Path(folder, name))
+                and not _is_library(Path(folder, name))
             )
             for name in sorted(names):
                 if not name.startswith("."):
@@ -164,6 +173,15 @@ class _Search:
             else:
                 if stat.S_ISREG(status.st_mode):
                     yield path, status
+
+
+def _is_library(folder: Path) -> bool:
+    if found := folder.suffix.lower() in _LIBRARIES:
+        warn(
+            f"Passed over {printable(folder)}: it is a photo program's library, which moving a "
+            "file would damage. To read it all the same, name it."
+        )
+    return found
 
 
 def _pass_over(error: OSError) -> None:

@@ -26,12 +26,18 @@ _HEADER = struct.Struct("<IIQ??d16s")
 
 
 class Merit(NamedTuple):
-    """Of two copies, the greater is the better."""
+    """What makes one copy better than another."""
 
     pixels: int
     has_colour: bool
     from_camera: bool
     fidelity: float
+
+    @property
+    def worth(self) -> int:
+        """An edit can enlarge a picture, but seldom gives it colour or a camera's name. So that
+        name outweighs twice the width and height, but a thumbnail that has it still loses."""
+        return self.pixels * (2 if self.has_colour else 1) * (5 if self.from_camera else 1)
 
 
 @dataclass(frozen=True, slots=True)

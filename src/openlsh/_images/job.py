@@ -153,9 +153,9 @@ class Job:
 
     def _rank(self, image: int) -> tuple[object, ...]:
         """The greater is kept. "photo.jpg" beats "photo copy.jpg"; of equals, the first stays."""
-        file = self.images[image]
-        standing = bool(file.links), not file.path.is_symlink(), -len(file.path.name)
-        return *self.prints[image].merit, file.status.st_size, *standing
+        file, merit = self.images[image], self.prints[image].merit
+        standing = bool(file.links), not file.path.is_symlink(), -file.place, -len(file.path.name)
+        return merit.worth, merit.fidelity, file.status.st_size, *standing
 
 
 def _try(path: Path) -> Fingerprint | str:

@@ -3,13 +3,14 @@
 import errno
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
 from openlsh._errors import DataError, UsageError, counted, warn
-from openlsh._images.files import ImageFile, absolute, printable, stamp
+from openlsh._images.files import SUFFIXES, ImageFile, absolute, first_few, printable, stamp
 from openlsh._parallel import Progress, reporting
 
 
@@ -33,7 +34,8 @@ def move_aside(
     duplicates: Sequence[tuple[ImageFile, ImageFile]], root: Path, folder: Path, progress: Progress
 ) -> int:
     """Move the first of each (file, kept twin) from its place under `root` to that in `folder`."""
-    moved = failed = 0
+    moved: list[Path] = []
+    failed = 0
     for file, twin in reporting(progress, "moving", duplicates, len(duplicates)):
         wanted = folder / absolute(file.path).relative_to(root)
         try:
@@ -44,15 +46,33 @@ def move_aside(
             failed += 1
             warn(f"Cannot move {file.id} to {printable(wanted)}: {error.strerror or error}.")
         else:
-            moved += 1
+            moved.append(file.path)
             if target != wanted:
                 warn(f"{printable(wanted)} exists, so {file.id} became {printable(target)}.")
+    if left := _companions(moved):
+        warn(
+            f"Left {counted(len(left), 'file')} named like a moved image, such as a sidecar or a "
+            f"live photo's video: {first_few(left)}. Move any that belong with it by hand."
+        )
     if failed:
         raise DataError(
-            f"Could not move {counted(failed, 'file')}, and moved {moved:,}. Nothing is lost. "
+            f"Could not move {counted(failed, 'file')}, and moved {len(moved):,}. Nothing is lost. "
             f"Check the permissions and the room in {printable(folder)}, and run this again."
         )
-    return moved
+    return len(moved)
+
+
+def _companions(images: Sequence[Path]) -> list[str]:
+    """For a.jpg, such as a.mov and a.jpg.json; but not those that a remaining a.heic may own."""
+    found, by_folder = [], defaultdict[Path, set[str]](set)
+    for image in images:
+        by_folder[image.parent].add(image.stem)
+    for folder, stems in by_folder.items():
+        with suppress(OSError):
+            files = list(folder.iterdir())
+            stems -= {file.stem for file in files if file.suffix.lower() in SUFFIXES}
+            found += [f for f in files if f.suffix and {f.stem, Path(f.stem).stem} & stems]
+    return sorted(printable(file) for file in found if file.suffix.lower() not in SUFFIXES)
 
 
 def _move(file: ImageFile, twin: ImageFile, wanted: Path) -> Path:

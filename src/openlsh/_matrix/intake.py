@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from datetime import timedelta
 from typing import Protocol
 
 from openlsh._interruptions import Interruptions
@@ -20,9 +21,9 @@ class Supply(Protocol):
 
 
 class Intake:
-    """Adds documents and counts them. With a `ttl` in seconds, it removes older ones meanwhile."""
+    """Adds documents and counts them. With a `ttl`, it removes older ones meanwhile."""
 
-    def __init__(self, matrix: Matrix, ttl: float | None) -> None:
+    def __init__(self, matrix: Matrix, ttl: timedelta | None) -> None:
         self._matrix, self._ttl = matrix, ttl
         self._sweep_due = 0.0
         self.stop: BaseException | None = None  # What ended match(), unless its reader did.
@@ -88,5 +89,6 @@ class Intake:
 
     def _sweep(self) -> None:
         if self._ttl is not None and time.monotonic() >= self._sweep_due:
-            self.expired += self._matrix.expire(before=max(time.time() - self._ttl, 0))
-            self._sweep_due = time.monotonic() + min(self._ttl / _SWEEPS, _LONGEST_SWEEP_GAP)
+            self.expired += self._matrix.expire(before=self._ttl)
+            gap = min(self._ttl.total_seconds() / _SWEEPS, _LONGEST_SWEEP_GAP)
+            self._sweep_due = time.monotonic() + gap

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
+from datetime import date, timedelta
 from typing import TYPE_CHECKING, Any, Self
 
 from openlsh._arrays import Int64s, slices
@@ -11,9 +11,10 @@ from openlsh._errors import OpenLSHError, UsageError, whole_number
 from openlsh._families.plan import check_threshold
 from openlsh._matrix.arrivals import Arrivals
 from openlsh._matrix.loading import Loader
-from openlsh._matrix.rows import Codec, MatrixRow, check_id, microseconds
+from openlsh._matrix.rows import Codec, MatrixRow, check_id
 from openlsh._matrix.search import Matches, ranked, search
 from openlsh._matrix.settings import DEFAULT_NAME, Settings, check_name
+from openlsh._matrix.times import microseconds
 from openlsh._parallel import Progress, no_progress
 from openlsh.formats._fields import listed
 from openlsh.formats._values import Position
@@ -155,8 +156,13 @@ class Matrix:
         """Gives whether the document was there."""
         return bool(self._store.delete(self._name, [check_id(id)]))
 
-    def expire(self, *, before: datetime | float) -> int:
-        """Remove what was last added before a datetime, or a ``time.time()``. Gives how many."""
+    def expire(self, *, before: date | timedelta | str | float) -> int:
+        """Remove what was last added before some time. Gives how many.
+
+        Args:
+            before: A datetime, a date or a ``time.time()``; an age, as a timedelta; or a string as
+                the command takes it, such as ``"2026-12-01"`` or ``"7d"``.
+        """
         return self._store.expire(self._name, microseconds(before))
 
     def pairs(self, *, workers: int | None = None, progress: Progress | None = None) -> "pa.Table":

@@ -9,10 +9,10 @@ import base64
 import os
 import time
 from array import array
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
-from numbers import Integral, Real
+from datetime import datetime
+from numbers import Integral
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from openlsh._batch.steps import encode_document
 from openlsh._errors import DataError, UsageError
 from openlsh._families.text import matcher
 from openlsh._matrix.settings import Settings
+from openlsh._matrix.times import as_datetime
 from openlsh._spans import ITEM_END, Spans
 from openlsh.formats._compression import zstd
 from openlsh.formats._stream import RECORD_LIMIT, RecordTooLarge
@@ -29,7 +30,6 @@ from openlsh.stores._base import Row, StoreError
 LONGEST_ID = 4096
 _PLAIN, _ZSTD = b"\0", b"\1"
 _LEAST_COMPRESSED = 400  # Bytes. Shorter texts gain little.
-_EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +93,7 @@ class Codec:
             text=self.document(text),
             buckets=tuple(self.buckets(text)),
             signature=np.frombuffer(signature, "<u4").astype(np.uint32) if signature else None,
-            added_at=_EPOCH + row.added_at * _MICROSECOND,
+            added_at=as_datetime(row.added_at),
         )
 
 
@@ -108,7 +108,8 @@ def check_id(key: object) -> str:
     """An id as the store has it: 42 is "42"."""
     if type(key) is not str:
         if isinstance(key, bool) or not isinstance(key, str | Integral):
-            raise UsageError(f"An id must be a string or an integer, not {key!r:.80}. Use str().")
+            fix = "Give one at a time" if isinstance(key, Collection) else "Use str()"
+            raise UsageError(f"An id must be a string or an integer, not {key!r:.80}. {fix}.")
         key = "".join(key) if isinstance(key, str) else str(int(key))
     try:
         if 0 < len(key.encode()) <= LONGEST_ID:
@@ -121,14 +122,3 @@ def check_id(key: object) -> str:
 def unique_token() -> str:
     """Sixty random bits, from which ids are made for documents that have none."""
     return base64.b32encode(os.urandom(8))[:12].decode().lower()
-
-
-def microseconds(moment: object) -> int:
-    """A row's time, from a datetime (local if it has no zone) or from seconds since 1970."""
-    if isinstance(moment, datetime):
-        if moment.tzinfo is None:  # The first and last years cannot be shifted, and need not be.
-            moment = moment.astimezone() if 1 < moment.year < 9999 else moment.replace(tzinfo=UTC)
-        return (moment - _EPOCH) // _MICROSECOND
-    if isinstance(moment, Real) and not isinstance(moment, bool) and abs(float(moment)) < 1e11:
-        return round(float(moment) * 1e6)
-    raise UsageError(f"`before` must be a datetime, or seconds since 1970, not {moment!r}.")

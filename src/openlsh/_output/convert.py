@@ -11,9 +11,10 @@ from functools import partial
 from typing import Any
 
 from openlsh._output.files import Output
+from openlsh._output.json import write_json, write_jsonl
 from openlsh._output.records import Kept
 from openlsh._output.workbook import write_workbook
-from openlsh.formats._as_text import to_json, to_text
+from openlsh.formats._as_text import to_text
 from openlsh.formats._values import lookup, to_value
 
 
@@ -27,20 +28,6 @@ def _rows(kept: Kept) -> Iterator[list[Any]]:
     yield list(names)
     for records in kept.records():
         yield from ([record.get(name) for name in names] for record in records)
-
-
-def write_jsonl(kept: Kept, output: Output) -> None:
-    for records in kept.records():
-        output.write(b"".join(to_json(record) + b"\n" for record in records))
-
-
-def write_json(kept: Kept, output: Output) -> None:
-    output.write(b"[")
-    between = b"\n"
-    for records in filter(None, kept.records()):
-        output.write(between + b",\n".join(map(to_json, records)))
-        between = b",\n"
-    output.write(b"\n]\n")
 
 
 def write_csv(separator: str, kept: Kept, output: Output) -> None:
@@ -87,8 +74,8 @@ def write_parquet(kept: Kept, output: Output) -> None:
 
 
 WRITERS: dict[str, Callable[[Kept, Output], None]] = {
-    "jsonl": write_jsonl,
-    "json": write_json,
+    "jsonl": lambda kept, output: write_jsonl(kept.records(), output),
+    "json": lambda kept, output: write_json(kept.records(), output),
     "csv": partial(write_csv, ","),
     "tsv": partial(write_csv, "\t"),
     "lines": write_lines,

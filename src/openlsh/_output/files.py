@@ -14,6 +14,11 @@ from openlsh._errors import UsageError, os_errors
 from openlsh.formats import _compression
 
 STDOUT = "-"
+# A file of another format under one of these names would mislead.
+FOREIGN_SUFFIXES = {
+    *(".arrow", ".avro", ".db", ".feather", ".npy", ".ods", ".orc", ".pkl", ".sqlite"),
+    *(".tar", ".xls", ".zip"),
+}
 _DESCRIPTORS = Path("/proc/self/fd")
 
 
@@ -158,6 +163,8 @@ class Outputs:
                     folder.rmdir()
 
     def open(self, path: str, *, compress: bool = True) -> Output:
+        if path.endswith(os.sep):
+            raise UsageError(f"{path} is a folder, but this output is one file. Name the file.")
         self.check(path)
         key = path if path == STDOUT else os.path.realpath(path)
         if key in self._outputs:
@@ -174,6 +181,9 @@ class Outputs:
         if _identity(status) in self._inputs:
             name = "stdout" if path == STDOUT else path
             raise UsageError(f"{name} is an input, and would be lost. Write to another file.")
+
+    def __contains__(self, path: Path) -> bool:
+        return os.path.realpath(path) in self._outputs
 
     def make_folder(self, folder: Path) -> None:
         if not folder.is_dir():

@@ -8,12 +8,13 @@ from typing import Any
 
 from openlsh._arrays import Bools
 from openlsh._batch.job import Job
-from openlsh._errors import DataError, UsageError
+from openlsh._errors import DataError, UsageError, counted, warn
 from openlsh._output.convert import WRITERS
-from openlsh._output.files import STDOUT, Output, Outputs
+from openlsh._output.files import FOREIGN_SUFFIXES, STDOUT, Output, Outputs
 from openlsh._output.records import Kept
 from openlsh.formats._bytes import ByteShard
 from openlsh.formats._compression import plain_suffix
+from openlsh.formats._fields import listed
 from openlsh.formats._inputs import Input
 from openlsh.formats._reader import mirror_root
 from openlsh.formats._registry import BY_SUFFIX
@@ -32,13 +33,22 @@ class KeptWriter:
             outputs.make_folder(self._folder)
             for source in inputs:
                 outputs.check(str(self._folder / source.location.relative_to(self._root)))
-        elif plain_suffix(path) in (".zip", ".xls", ".tar"):
+        elif (suffix := plain_suffix(path)) in FOREIGN_SUFFIXES:
             raise UsageError(
-                f"Records cannot be written as {plain_suffix(path)}. For a file from each input, "
-                "name a folder and end it with /."
+                f"Records cannot be written as {suffix}. End the name in .jsonl, .json, .csv, "
+                ".tsv, .xlsx or .parquet; or in / for a folder with a file from each input."
             )
         else:
             self._file = outputs.open(path)
+            self._warn_of_partitions(inputs)
+
+    def _warn_of_partitions(self, inputs: Sequence[Input]) -> None:
+        folders = (part for s in inputs for part in s.location.relative_to(self._root).parts[:-1])
+        if keys := dict.fromkeys(part.partition("=")[0] for part in folders if "=" in part):
+            warn(
+                f"The values of {listed(keys)} are in the names of the input's folders, and one "
+                "file will not have them. To keep them, name a folder as `output`, ending in /."
+            )
 
     def write(self, job: Job, keep: Bools) -> None:
         parts = list(job.corpus.selections(job.input_shards, keep))
@@ -57,6 +67,17 @@ class KeptWriter:
                 output = self._mirror(shard.relative)
                 _own_writer(shard)(Kept([(shard, selection)], job.pool), output)
                 output.finish()
+        self._warn_of_others({plain_suffix(shard.name) for shard, _ in parts})
+
+    def _warn_of_others(self, suffixes: set[str]) -> None:
+        """Whoever reads the folder next would take an earlier run's shards for clean ones."""
+        assert self._folder
+        files = (file for file in self._folder.rglob("*") if plain_suffix(file.name) in suffixes)
+        if others := sorted(str(f) for f in files if f.is_file() and f not in self._outputs):
+            warn(
+                f"{self._folder} also has {counted(len(others), 'file')} that this run did not "
+                f"write: {listed(others, 3)}. Remove any that are left from an earlier run."
+            )
 
     def _mirror(self, relative: str | Path, *, compress: bool = True) -> Output:
         assert self._folder

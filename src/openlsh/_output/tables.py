@@ -1,4 +1,4 @@
-"""Result tables as CSV, TSV, JSON Lines, Parquet or a workbook, by the output's suffix."""
+"""Result tables as CSV, TSV, JSON, JSON Lines, Parquet or a workbook, by the output's suffix."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,30 +8,26 @@ import numpy as np
 
 from openlsh._arrays import Array
 from openlsh._errors import UsageError, import_extra, warn
-from openlsh._output.files import Output, Outputs
+from openlsh._output.files import FOREIGN_SUFFIXES, Output, Outputs
+from openlsh._output.json import write_json, write_jsonl
 from openlsh._output.workbook import write_workbook
 from openlsh._spans import Spans, to_arrow
+from openlsh.formats._registry import BY_SUFFIX
 
 ROWS_AT_ONCE, _OBJECTS_AT_ONCE = 1 << 18, 1 << 14
-_FORMATS = {
-    ".tsv": "tsv",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".parquet": "parquet",
-    ".xlsx": "xlsx",
-}
 _FORMULA = re.compile(r"^[\t\r ]*(=|[-+@][\s\S]*[(|!])")
 
 
 def table_format(output: Output) -> str:
-    if output.suffix in (".xls", ".xlsm", ".ods", ".json", ".zip", ".html"):
+    if output.suffix in (*FOREIGN_SUFFIXES, ".xlsm", ".html"):
         raise UsageError(
             f"A table of results cannot be written as {output.suffix}. "
-            f"End the name of {output.name} in .csv, .tsv, .xlsx, .jsonl or .parquet."
+            f"End the name of {output.name} in .csv, .tsv, .xlsx, .json, .jsonl or .parquet."
         )
     if output.suffix == ".xlsx":
         import_extra("openpyxl", "excel")
-    return _FORMATS.get(output.suffix, "csv")
+    kind = BY_SUFFIX.get(output.suffix, "csv")
+    return "csv" if kind == "lines" else kind
 
 
 def open_table(outputs: Outputs, path: str) -> Output:
@@ -58,12 +54,9 @@ def write_table(parts: Iterable[Any], output: Output, *, live: bool = False) -> 
         write_parquet(parts, output)
     elif kind == "xlsx":
         write_workbook({"matches": _rows(parts)}, output)
-    elif kind == "jsonl":
-        import orjson
-
-        for part in parts:
-            for batch in part.to_batches(_OBJECTS_AT_ONCE):
-                output.write(b"".join(orjson.dumps(row, str) + b"\n" for row in batch.to_pylist()))
+    elif kind in ("json", "jsonl"):
+        batches = (batch for part in parts for batch in part.to_batches(_OBJECTS_AT_ONCE))
+        (write_json if kind == "json" else write_jsonl)((b.to_pylist() for b in batches), output)
     else:
         writer = CsvWriter(output, "\t" if kind == "tsv" else ",")
         for part in parts:
