@@ -11,9 +11,8 @@ from scripts.servers.base import LOOPBACK, Server, ServerError
 
 # Unless a fake is named, the real services are replaced by a port that nothing listens on.
 OFFLINE = {
-    "OPENLSH_BLUESKY_URL": f"ws://{LOOPBACK}:1/subscribe",
+    "OPENLSH_BLUESKY_URL": f"ws://{LOOPBACK}:1/xrpc/",
     "OPENLSH_X_API_URL": f"http://{LOOPBACK}:1",
-    "OPENLSH_X_AUTHORIZE_URL": f"http://{LOOPBACK}:1/authorize",
 }
 
 

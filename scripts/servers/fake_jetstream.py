@@ -1,14 +1,15 @@
-"""A stand-in for Bluesky's Jetstream on loopback, written from its documentation."""
+"""A stand-in for Bluesky's Jetstream on loopback, written from its lexicon and its source."""
 
 import json
 import logging
 import socket
 import threading
 import time
+import uuid
 from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Self
 from urllib.parse import parse_qs, urlsplit
 from weakref import WeakSet
@@ -21,8 +22,8 @@ from scripts.servers.base import LOOPBACK
 
 POSTS = "app.bsky.feed.post"
 _METHOD = "network.bsky.jetstream.subscribeEvents"
-_V1, _V2 = "/subscribe", f"/xrpc/{_METHOD}"
-_FIRST_SEQ = 5000
+PATH = f"/xrpc/{_METHOD}"
+_LEAST_TIME = 10**15  # A cursor below this is a seq.
 _LOG = logging.Logger(__name__)  # Outside the hierarchy: clients that hang up are no news.
 _LOG.addHandler(logging.NullHandler())
 
@@ -34,7 +35,7 @@ class FakeJetstream:
 
     A client without a cursor gets all of `texts`, as if they were posted as it connects, and then
     whatever is published. Between them come likes, identity and account events, and deletes of
-    older posts. `environment` names the v2 endpoint, and `v1_url` is the other.
+    older posts.
     """
 
     def __init__(self, texts: Iterable[str]) -> None:
@@ -42,15 +43,21 @@ class FakeJetstream:
         self.requests: list[dict[str, list[str]]] = []  # The parameters of each connection.
         self._events: list[Json | str | bytes] = []
         self._floor, self._start_us = 0, int(time.time() * 1e6)
+        self._first_seq, self._boot_id = 5000, uuid.uuid4().hex
         self._open: WeakSet[ServerConnection] = WeakSet()
         self._refusals: deque[int] = deque()
         self._endings: deque[tuple[str, int]] = deque()
         self._lock, self._closing = threading.RLock(), threading.Event()
         self._server = serve(
-            self._serve, LOOPBACK, 0, process_request=self._check, close_timeout=1, logger=_LOG
+            self._serve,
+            LOOPBACK,
+            0,
+            process_request=self._check,
+            process_response=self._sign,
+            close_timeout=1,
+            logger=_LOG,
         )
-        address = f"ws://{LOOPBACK}:{self._server.socket.getsockname()[1]}"
-        self.v1_url, self.v2_url = address + _V1, address + _V2
+        self.url = f"ws://{LOOPBACK}:{self._server.socket.getsockname()[1]}{PATH}"
         self._thread = threading.Thread(target=self._server.serve_forever, daemon=True)
         self.publish(*texts)
 
@@ -65,7 +72,7 @@ class FakeJetstream:
 
     @property
     def environment(self) -> dict[str, str]:
-        return {"OPENLSH_BLUESKY_URL": self.v2_url}
+        return {"OPENLSH_BLUESKY_URL": self.url}
 
     def publish(self, *texts: str) -> None:
         with self._lock:
@@ -105,7 +112,7 @@ class FakeJetstream:
         self._endings.extend([("drop", after_posts)] * times)
 
     def too_slow(self, after_posts: int = 0, times: int = 1) -> None:
-        """Likewise, but on v2 with the error ConsumerTooSlow."""
+        """Likewise, but with the error ConsumerTooSlow."""
         self._endings.extend([("too slow", after_posts)] * times)
 
     def stall(self, after_posts: int = 0, times: int = 1) -> None:
@@ -121,8 +128,18 @@ class FakeJetstream:
                 connection.socket.shutdown(socket.SHUT_RDWR)
 
     def forget(self) -> None:
-        """Every event so far becomes too old: CursorTooOld on v2, and passed over on v1."""
+        """Every event so far becomes too old."""
         self._floor = len(self._events)
+
+    def change_server(self, first_seq: int, *, announced: bool = True) -> None:
+        """Another server, which numbers the same events differently, takes the next connections."""
+        self._first_seq = first_seq
+        if announced:
+            self._boot_id = uuid.uuid4().hex
+
+    def _sign(self, connection: ServerConnection, request: Request, response: Response) -> None:
+        if response.status_code in (101, 400):
+            response.headers["Jetstream-Boot-Id"] = self._boot_id
 
     def _check(self, connection: ServerConnection, request: Request) -> Response | None:
         url = urlsplit(request.path)
@@ -132,13 +149,11 @@ class FakeJetstream:
         with self._lock:
             if self._refusals:
                 status, error = self._refusals.popleft(), "Refused"
-            elif url.path not in (_V1, _V2):
+            elif url.path != PATH:
                 status, error = 404, "NotFound"
-            elif (cursor and not cursor.isdecimal()) or (
-                url.path == _V2 and any(name.startswith("wanted") for name in given)
-            ):
+            elif (cursor and not cursor.isdecimal()) or any(n.startswith("wanted") for n in given):
                 status, error = 400, "InvalidRequest"
-            elif url.path == _V2 and cursor and int(cursor) < _FIRST_SEQ + self._floor:
+            elif cursor and int(cursor) < self._first_seq + self._floor:
                 status, error = 400, "CursorTooOld"
             else:
                 return None
@@ -146,47 +161,46 @@ class FakeJetstream:
 
     def _serve(self, connection: ServerConnection) -> None:
         assert connection.request
-        url = urlsplit(connection.request.path)
-        v2, given = url.path == _V2, parse_qs(url.query)
+        given = parse_qs(urlsplit(connection.request.path).query)
         with self._lock:
             self._open.add(connection)
             ending, posts_left = self._endings.popleft() if self._endings else ("", -1)
         cursor = int(given.get("cursor", ["0"])[0])
-        index = max(cursor - (_FIRST_SEQ if v2 else self._start_us), self._floor)
+        origin = self._first_seq if cursor < _LEAST_TIME else self._start_us
+        index = min(max(cursor - origin, self._floor), len(self._events))  # At most the live tip.
         with suppress(ConnectionClosed, OSError):
             while posts_left and not self._closing.is_set():
                 if index >= len(self._events):
-                    if _client_spoke(connection) and v2:
+                    if _client_spoke(connection):
                         return
                     continue
                 event = self._events[index]
                 if not isinstance(event, dict):
                     connection.send(event)
-                elif _wanted(event, given, v2):
-                    connection.send(json.dumps(self._message(index, event, v2)))
+                elif _wanted(event, given):
+                    connection.send(json.dumps(self._message(index, event)))
                     posts_left -= "record" in event.get("commit", {})
                 index += 1
             while ending == "stall" and not self._closing.is_set():
                 _client_spoke(connection)
-            if ending == "too slow" and v2:
+            if ending == "too slow":
                 connection.send(json.dumps({"$type": "error", "error": "ConsumerTooSlow"}))
             elif ending:
                 connection.socket.shutdown(socket.SHUT_RDWR)
 
-    def _message(self, index: int, event: Json, v2: bool) -> Json:
-        time_us, kind = self._start_us + index, event["kind"]
-        if not v2:
-            return event | {"time_us": time_us}
-        payload = {"$type": f"{_METHOD}#{kind}", "seq": _FIRST_SEQ + index, "did": event["did"]}
-        payload["time"] = f"{datetime.fromtimestamp(time_us / 1e6, UTC):%Y-%m-%dT%H:%M:%S.%fZ}"
+    def _message(self, index: int, event: Json) -> Json:
+        kind, seq = event["kind"], self._first_seq + index
+        moment = datetime.fromtimestamp(0, UTC) + timedelta(microseconds=self._start_us + index)
+        payload = {"$type": f"{_METHOD}#{kind}", "seq": seq, "did": event["did"]}
+        payload["time"] = f"{moment:%Y-%m-%dT%H:%M:%S.%fZ}"
         payload |= event["commit"] if kind == "commit" else {kind: event[kind]}
         return {"$type": "message", "payload": payload}
 
 
-def _wanted(event: Json, given: dict[str, list[str]], v2: bool) -> bool:
-    if v2 and event["kind"] not in given.get("kinds", [event["kind"]]):
+def _wanted(event: Json, given: dict[str, list[str]]) -> bool:
+    if event["kind"] not in given.get("kinds", [event["kind"]]):
         return False
-    collections = given.get("collections" if v2 else "wantedCollections")
+    collections = given.get("collections")
     return not collections or "commit" not in event or event["commit"]["collection"] in collections
 
 

@@ -5,6 +5,8 @@ import json
 import os
 import time
 
+from scripts.servers.app import OFFLINE
+
 
 def texts(count):
     """No two are alike."""
@@ -16,12 +18,7 @@ def loopback_only(monkeypatch, environment=None):
     for name in list(os.environ):
         if name.startswith("OPENLSH_X_") or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
-    nowhere = {
-        "OPENLSH_X_API_URL": "http://127.0.0.1:1",
-        "OPENLSH_X_AUTHORIZE_URL": "http://127.0.0.1:1",
-        "OPENLSH_BLUESKY_URL": "ws://127.0.0.1:1/subscribe",
-    }
-    for name, value in (nowhere | (environment or {})).items():
+    for name, value in (OFFLINE | (environment or {})).items():
         monkeypatch.setenv(name, value)
 
 

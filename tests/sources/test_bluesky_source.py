@@ -14,13 +14,12 @@ from openlsh._sources.bluesky import BlueskySource
 from scripts.servers.fake_jetstream import POSTS, FakeJetstream
 
 TEXTS = texts(30)
-v2_only = pytest.mark.parametrize("fake", ["v2_url"], indirect=True)
 
 
-@pytest.fixture(params=["v1_url", "v2_url"])
-def fake(request, monkeypatch):
+@pytest.fixture
+def fake(monkeypatch):
     with FakeJetstream(TEXTS) as fake:
-        loopback_only(monkeypatch, {"OPENLSH_BLUESKY_URL": getattr(fake, request.param)})
+        loopback_only(monkeypatch, fake.environment)
         yield fake
     eventually(lambda: all(thread.name != "openlsh-feed" for thread in threading.enumerate()))
 
@@ -46,7 +45,6 @@ def test_a_broken_connection_loses_and_repeats_nothing(fake, ending, monkeypatch
     assert next(chunk for chunk in reader.chunks if chunk.note).wait == 0
 
 
-@v2_only
 def test_a_kept_instance_obeys_an_earlier_cursor(fake):
     with BlueskySource() as source:
         cursor = source.fetch({}, most=5, seconds=10).cursor
@@ -54,7 +52,6 @@ def test_a_kept_instance_obeys_an_earlier_cursor(fake):
     assert once == again
 
 
-@v2_only
 def test_a_cursor_that_is_too_old_is_dropped(fake):
     reader = Reader(BlueskySource)
     reader.fetch(most=5, seconds=10)
@@ -64,9 +61,30 @@ def test_a_cursor_that_is_too_old_is_dropped(fake):
     assert reader.take(6) == [*TEXTS[:5], "new"]
 
 
+@pytest.mark.parametrize("first_seq", [1, 4990, 5010, 9000])
+def test_another_server_is_asked_by_time(fake, first_seq):
+    """Its numbers would put our seq in the future, further on, further back, or out of reach."""
+    reader = Reader(BlueskySource)
+    reader.fetch(most=5, seconds=10)
+    fake.change_server(first_seq)
+    assert reader.take(31, most=8) == [*TEXTS[:5], *TEXTS[4:]]
+    assert not any(chunk.note for chunk in reader.chunks)
+
+
+def test_lower_numbers_from_an_unannounced_server_are_taken(fake):
+    with Reader(BlueskySource, keep=True) as reader:
+        reader.take(30)
+        fake.change_server(1, announced=False)
+        fake.hang_up()
+        reader.until(lambda chunk: chunk.note)
+        reader.fetch()
+        fake.publish("new")
+        assert reader.take(31)[30:] == ["new"]
+
+
 def test_odd_messages_are_passed_over(fake):
     info = {"$type": "message", "payload": {"$type": "x#info", "name": "OutdatedCursor"}}
-    odd = [info, [], {"payload": 1}, {"time_us": "1", "payload": {"seq": True}}, {"$type": "new"}]
+    odd = [info, [], {"payload": 1}, {"payload": {"seq": True}}, {"$type": "new"}]
     for message in "{", "", b"\xff", "[" * 100_000, *map(json.dumps, odd):
         fake.send_raw(message)
     uri = f"at://did:plc:a/{POSTS}/"
@@ -78,7 +96,6 @@ def test_odd_messages_are_passed_over(fake):
     assert Reader(BlueskySource).take(32)[30:] == ["half \ufffd", "last"]
 
 
-@v2_only
 def test_a_huge_message_is_not_asked_for_again(fake):
     fake.send_raw("z" * (live.LONGEST_MESSAGE + 1))
     with Reader(BlueskySource, keep=True) as reader:
@@ -86,7 +103,6 @@ def test_a_huge_message_is_not_asked_for_again(fake):
     assert "too large" in chunk.note and "seq" not in chunk.cursor
 
 
-@v2_only
 @pytest.mark.parametrize(("status", "waits"), [(503, [5, 10, 20, 40]), (429, [60, 120, 240, 480])])
 def test_it_backs_off_and_gives_up(fake, status, waits):
     fake.fail(status, times=5)
@@ -97,7 +113,6 @@ def test_it_backs_off_and_gives_up(fake, status, waits):
     assert reader.take(30) == TEXTS and "failures" not in reader.cursor
 
 
-@v2_only
 def test_a_follower_that_has_worked_never_gives_up(fake):
     fake.drop(after_posts=5)
     with Reader(BlueskySource, keep=True) as reader:
@@ -107,7 +122,6 @@ def test_a_follower_that_has_worked_never_gives_up(fake):
         assert reader.take(30) == TEXTS
 
 
-@v2_only
 def test_silence_adds_up_over_instances(fake, monkeypatch):
     monkeypatch.setattr(live, "_STALL_SECONDS", 0.3)
     fake.stall(times=100)
@@ -115,7 +129,6 @@ def test_silence_adds_up_over_instances(fake, monkeypatch):
         Reader(BlueskySource).take(1)
 
 
-@v2_only
 def test_a_refusal_is_final(fake):
     fake.fail(403)
     with pytest.raises(SourceError, match=r"status 403.*OPENLSH_BLUESKY_URL"):
@@ -131,7 +144,14 @@ def test_an_offline_machine(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "url", ["http://127.0.0.1", "wss://", "ws://me:hunter2@127.0.0.1", "ws://["]
+    "url",
+    [
+        "http://127.0.0.1",
+        "wss://",
+        "ws://me:hunter2@127.0.0.1",
+        "ws://[",
+        "ws://127.0.0.1/subscribe",
+    ],
 )
 def test_a_wrong_url(monkeypatch, url):
     loopback_only(monkeypatch, {"OPENLSH_BLUESKY_URL": url})

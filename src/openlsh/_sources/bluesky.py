@@ -3,7 +3,9 @@
 import os
 import re
 from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
+from http import HTTPStatus
 from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -12,7 +14,8 @@ from websockets.frames import CloseCode
 from websockets.http11 import Response
 from websockets.sync.client import connect
 
-from openlsh._sources.base import SourceError
+from openlsh._errors import UsageError
+from openlsh._sources.base import Cursor, SourceError
 from openlsh._sources.feed import Feed, Setback
 from openlsh._sources.live import (
     ANSWER_SECONDS,
@@ -29,13 +32,17 @@ _DEFAULT_URL = "wss://jetstream.us-east.bsky.network/xrpc/network.bsky.jetstream
 _POSTS = "app.bsky.feed.post"
 _URI = re.compile(r"at://did:[\w.:%-]{1,2048}/app\.bsky\.feed\.post/[\w.:~-]{1,512}", re.ASCII)
 _MOST_DELETES = 1000  # In one chunk.
-_OPENED, _TOO_LARGE = object(), object()
+_TOO_LARGE = object()
+_SERVER = "Jetstream-Boot-Id"  # A header that tells each server process from every other.
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_LEAST_TIME = 10**15  # Microseconds. Jetstream takes a cursor below this as a seq.
 
 
 class BlueskySource(LiveSource):
     """It starts with the posts of this moment, and after a reconnect goes on where it was.
 
-    A URL with /xrpc/ in its path speaks Jetstream's second format, and any other the first.
+    The cursor has the last event's "seq", which means something only to the "server" that gave it,
+    and for any other its "time".
     """
 
     service = "Bluesky"
@@ -44,8 +51,8 @@ class BlueskySource(LiveSource):
         url = os.environ.get(_VARIABLE, "").strip() or _DEFAULT_URL
         check_url(_VARIABLE, url, "wss", "ws")
         self._url = urlsplit(url)
-        self._v2 = "/xrpc/" in self._url.path
-        self._mark = "seq" if self._v2 else "time_us"  # What an event's position is called.
+        if "/xrpc/" not in self._url.path:
+            raise UsageError(f"{_VARIABLE} must be that of Jetstream v2, such as {_DEFAULT_URL}.")
         self._feed: Feed | None = None
         self._resumed_at = self._position = 0
 
@@ -55,32 +62,39 @@ class BlueskySource(LiveSource):
             feed.close()
 
     def _fill(self, haul: Haul) -> None:
-        if haul.cursor.get(self._mark, 0) != self._position:
+        if haul.cursor.get("seq", 0) != self._position:
             self.close()  # The caller has gone back, or another process has gone on.
         for message in haul.listen(self._feed or self._connect(haul)):
             if message is _TOO_LARGE:
-                haul.cursor.pop(self._mark, None)  # Or it would come again, for ever.
+                _forget(haul.cursor)  # Or it would come again, for ever.
                 raise Setback("a message was too large, so some posts are passed over")
             self._take(json_object(message), haul)
             if len(haul.posts) >= haul.most or len(haul.deleted) >= _MOST_DELETES:
                 break
 
     def _connect(self, haul: Haul) -> Feed:
-        self._resumed_at = self._position = haul.cursor.get(self._mark, 0)
-        query = dict(parse_qsl(self._url.query)) | {"maxMessageSizeBytes": str(LONGEST_MESSAGE)}
-        query |= {"collections": _POSTS, "kinds": "commit"} if self._v2 else {}
-        query |= {} if self._v2 else {"wantedCollections": _POSTS}
-        query |= {"cursor": str(self._position)} if self._position else {}
+        cursor = haul.cursor
+        self._resumed_at = self._position = cursor.get("seq", 0)
+        query = dict(parse_qsl(self._url.query)) | {"collections": _POSTS, "kinds": "commit"}
+        query["maxMessageSizeBytes"] = str(LONGEST_MESSAGE)
+        if start := self._position or cursor.get("time"):
+            query["cursor"] = str(start)
         self._feed = Feed(partial(_read, self._url._replace(query=urlencode(query)).geturl()))
-        answer = self._feed.first(haul.answer_deadline())
-        if answer is not _OPENED:
-            raise self._refusal(answer, haul)
+        response: Response = self._feed.first(haul.answer_deadline())
+        opened = response.status_code == HTTPStatus.SWITCHING_PROTOCOLS
+        if opened or response.status_code == HTTPStatus.BAD_REQUEST:  # Others may be a proxy's.
+            known, cursor["server"] = cursor.get("server"), response.headers.get_all(_SERVER)
+            if known != cursor["server"] and cursor.pop("seq", None):
+                self.close()
+                return self._connect(haul)
+        if not opened:
+            raise self._refusal(response, haul)
         return self._feed
 
     def _refusal(self, response: Response, haul: Haul) -> Exception:
         status, error = response.status_code, _error_name(json_object(bytes(response.body or b"")))
         if error == "CursorTooOld":
-            haul.cursor.pop(self._mark, None)
+            _forget(haul.cursor)
             return Setback("it no longer has the posts since the last one, so they are passed over")
         if status == 429:
             asked = response.headers.get_all("Retry-After")
@@ -97,25 +111,37 @@ class BlueskySource(LiveSource):
     def _take(self, message: dict[str, Any], haul: Haul) -> None:
         if message.get("$type") == "error":
             raise Setback(f"it ended the stream ({_error_name(message) or 'no reason given'})")
-        event = message.get("payload") if self._v2 else message
+        event = message.get("payload")
         if not isinstance(event, dict):
             return
-        position = event.get(self._mark)
-        # A cursor is inclusive, so a connection starts with an event that has been seen.
-        if type(position) is not int or not self._resumed_at < position < 2**63:
+        seq = event.get("seq")
+        # A cursor is inclusive, so a connection starts with an event that has been seen. A lower
+        # seq is news: a server that has not come as far as the cursor sends what is live.
+        if type(seq) is not int or not 0 < seq < _LEAST_TIME or seq == self._resumed_at:
             return
         haul.succeed()
-        haul.cursor[self._mark] = self._position = position
-        commit = event if self._v2 else event.get("commit")
-        if not isinstance(commit, dict):
-            return
-        uri = f"at://{event.get('did')}/{commit.get('collection')}/{commit.get('rkey')}"
+        haul.cursor["seq"] = self._position = seq
+        haul.cursor["time"] = _microseconds(event.get("time"))
+        uri = f"at://{event.get('did')}/{event.get('collection')}/{event.get('rkey')}"
         if _URI.fullmatch(uri):
-            match commit:
+            match event:
                 case {"operation": "create", "record": {"text": str(text)}}:
                     haul.add(uri, text)
                 case {"operation": "delete"}:
                     haul.deleted[uri] = None
+
+
+def _forget(cursor: Cursor) -> None:
+    """Go on from the present."""
+    cursor.pop("seq", None)
+    cursor.pop("time", None)
+
+
+def _microseconds(moment: Any) -> int | None:
+    with suppress(TypeError, ValueError):
+        count = (datetime.fromisoformat(moment) - _EPOCH) // timedelta(microseconds=1)
+        return count if count >= _LEAST_TIME else None
+    return None
 
 
 def _error_name(message: dict[str, Any]) -> str:
@@ -129,7 +155,7 @@ def _read(url: str, feed: Feed) -> None:
         with connect(
             url, open_timeout=ANSWER_SECONDS, close_timeout=1, max_size=LONGEST_MESSAGE
         ) as connection:
-            feed.put(_OPENED)
+            feed.put(connection.response)
             while not feed.closed:
                 with suppress(TimeoutError):
                     feed.put(connection.recv(timeout=0.1))
