@@ -85,7 +85,6 @@ class FakeX(Authority):
             "OPENLSH_X_CLIENT_ID": self.client_id,
             "OPENLSH_X_CLIENT_SECRET": self.client_secret,
             "OPENLSH_X_API_URL": self.url,
-            "OPENLSH_X_AUTHORIZE_URL": f"{self.url}/i/oauth2/authorize",
         } | ({"OPENLSH_X_BEARER_TOKEN": self.bearer_token} if self.sample_stream else {})
 
     def user_token(self, scope: str = "tweet.read users.read") -> str:
@@ -110,8 +109,8 @@ class FakeX(Authority):
 
         An open stream is cut at that point, so that the client meets the failure when it
         reconnects. A 429 says that the limit resets in `reset_in` seconds, unless that is None.
-        Besides a status, a read can "drop" (no answer), "stall" (200, then silence), "drip"
-        (headers without end) or be "endless" (200, then one line without end).
+        Besides a status, a read can be "capped" (the monthly cap), "drop" (no answer), "stall"
+        (200, then silence), "drip" (headers without end) or be "endless" (one line without end).
         """
         with self._lock:
             self._faults.append(_Fault(status, self.posts_read + after_posts, times, reset_in))
@@ -287,6 +286,9 @@ class _Handler(BaseHTTPRequestHandler):
                 self.extra_headers.clear()
         if isinstance(fault.status, int):
             raise _Refusal(fault.status, HTTPStatus(fault.status).phrase)
+        if fault.status == "capped":
+            kind = "https://api.x.com/2/problems/usage-capped"
+            raise _Refusal(429, "Usage cap exceeded: Monthly product cap", type=kind)
         if fault.status == "drip":
             self.wfile.write(b"HTTP/1.1 200 OK\r\nX-Slow: ")
             while self._still_there(0.05):

@@ -44,7 +44,7 @@ class Authority:
 
     def __init__(self) -> None:
         self.secrets: list[str] = []
-        self.client_id, self.client_secret = "fake-x-client", self._secret()
+        self.client_id, self.client_secret = "ZmFrZS14LWNsaWVudA==", self._secret()
         self.bearer_token = self._secret()
         self.redirect_uris: list[str] = []
         self.token_seconds: float = 7200

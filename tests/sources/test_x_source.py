@@ -83,6 +83,7 @@ def test_settings(monkeypatch):
     settings = XSettings.from_environment()
     assert (settings.api_url, settings.bearer_token) == ("http://localhost:1", "abc%3D")
     assert (settings.client_id, settings.daily_posts) == (None, 3000)
+    assert XSettings().authorize_url == "https://x.com/i/oauth2/authorize"
 
 
 @pytest.mark.parametrize(
@@ -96,7 +97,7 @@ def test_settings(monkeypatch):
         ("CLIENT_SECRET", "hunter2é"),
         ("API_URL", "http://unencrypted.invalid"),
         ("API_URL", "https://me:hunter2@127.0.0.1"),
-        ("AUTHORIZE_URL", "https://127.0.0.1:port"),
+        ("API_URL", "https://127.0.0.1:port"),
     ],
 )
 def test_wrong_settings(monkeypatch, name, value):
@@ -158,7 +159,10 @@ def test_refused_tokens(x):
     assert x.charged == 100 and x.user(bearer_token="wrong").fetch().posts
 
 
-@pytest.mark.parametrize(("status", "fix"), [(402, "credit"), (403, "access"), (302, "API_URL")])
+@pytest.mark.parametrize(
+    ("status", "fix"),
+    [(402, "credit"), ("capped", "monthly cap"), (403, "access"), (302, "API_URL")],
+)
 def test_final_refusals(x, status, fix):
     x.fake.fail(status, after_posts=100)
     assert fix in error_of(x, reader := x.user())
@@ -234,12 +238,12 @@ def test_odd_lines_are_passed_over_and_keep_alives_count(stream, monkeypatch):
     monkeypatch.setattr(live, "_STALL_SECONDS", 1.5)
     stream.fake._unsent.clear()
     odd = [{"data": []}, {"data": {"id": "1"}}, {"data": {"id": [], "text": "a"}}, {"new": 1}, 5]
-    odd += [{"data": {"id": "2", "text": 7}}, {"delete": {"status": {"id": 8, "id_str": "9"}}}]
+    odd += [{"data": {"id": "2", "text": 7}}]
     for line in b"{", b"\xff", b"3\ttab", b"[" * 99_999, *(json.dumps(m).encode() for m in odd):
         stream.fake.send_raw(line + b"\r\n")
     stream.fake.publish("last")
     reader = stream.reader(keep=True)
-    assert reader.take(1) == ["last"] and reader.deleted == ["9"]
+    assert reader.take(1) == ["last"]
     assert not reader.fetch(seconds=2).note and stream.paths == [STREAM]
 
 

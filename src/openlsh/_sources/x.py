@@ -11,7 +11,7 @@ from openlsh._sources.base import SourceError, TokenRefusedError
 from openlsh._sources.budget import Allowance, Budget
 from openlsh._sources.feed import Feed, Setback
 from openlsh._sources.live import ANSWER_SECONDS, Haul, LiveSource, check_url, duration, json_object
-from openlsh._sources.x_api import Answer, Request, post_id, read_post
+from openlsh._sources.x_api import Answer, Request, read_post
 from openlsh._sources.x_turns import Turns
 from openlsh.stores import Store
 
@@ -34,7 +34,11 @@ class XSettings:
     query: str = "(today OR people OR news OR love) lang:en -is:retweet"
     daily_posts: int = 3000
     api_url: str = "https://api.x.com"
-    authorize_url: str = "https://x.com/i/oauth2/authorize"
+
+    @property
+    def authorize_url(self) -> str:
+        """The consent page is on the site whose API this is."""
+        return f"{self.api_url.replace('://api.', '://', 1)}/i/oauth2/authorize"
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -47,8 +51,7 @@ class XSettings:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "api_url", self.api_url.rstrip("/"))
-        for name in "api_url", "authorize_url":
-            check_url(_variable(name), getattr(self, name), "https", "http")
+        check_url(_variable("api_url"), self.api_url, "https", "http")
         for name in "client_id", "client_secret", "bearer_token":
             if (value := getattr(self, name)) is not None and not _SECRET.fullmatch(value):
                 raise UsageError(
@@ -167,9 +170,6 @@ class XSource(LiveSource):
                     if post := read_post(data):
                         haul.succeed()
                         haul.add(*post)
-                case {"delete": {"status": {"id_str": key} | {"id": key}}} if post_id(key):
-                    haul.succeed()
-                    haul.deleted[str(key)] = None
                 case _ if not line.strip():  # A keep-alive.
                     haul.succeed()
             if allowance.read == allowance.posts:

@@ -45,7 +45,7 @@ class Request:
     def failure(self, answer: Answer) -> Exception:
         """For any status but 200 and 401."""
         status, body = answer.status, answer.body
-        if status == 402 or body.get("title") == "UsageCapExceeded":
+        if status == 402 or str(body.get("type")).endswith("/usage-capped"):
             fix = "The app's credit or its monthly cap is used up: see X's developer console."
         elif status == 429:
             in_use = body.get("connection_issue") == "TooManyConnections"
@@ -111,14 +111,10 @@ def _lines(pieces: Iterable[bytes]) -> Iterator[bytes]:
             raise Setback("a line had no end")
 
 
-def post_id(value: Any) -> str | None:
-    return str(value) if _ID.fullmatch(str(value)) else None
-
-
 def read_post(data: Any) -> tuple[str, str] | None:
     """The id and the clean text. Posts are read singly, so that a broken one spoils no others."""
     if isinstance(data, dict):
         with suppress(ValueError, RecursionError):
             for key, text in read_posts(json.dumps({"data": data})):
-                return (key, text) if post_id(key) else None
+                return (key, text) if _ID.fullmatch(key) else None
     return None

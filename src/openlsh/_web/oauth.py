@@ -51,9 +51,11 @@ def _talking_to(provider: str) -> Iterator[None]:
         raise ProviderError(f"{provider} cannot be reached, or is failing. Try again.") from None
 
 
-def _client(client_id: str | None, secret: str | None, scope: str | None = None) -> Any:
+def _client(
+    client_id: str | None, secret: str | None, scope: str | None = None, **more: Any
+) -> Any:
     return OAuth2Client(
-        client_id, secret, scope=scope, code_challenge_method="S256", timeout=_TIMEOUT
+        client_id, secret, scope=scope, code_challenge_method="S256", timeout=_TIMEOUT, **more
     )
 
 
@@ -163,7 +165,9 @@ class XProvider:
             return connection | _tokens(token)
 
     def _client(self) -> Any:
-        return _client(self._settings.client_id, self._settings.client_secret)
+        """X takes the id and the secret in plain HTTP Basic, where OAuth percent-encodes them."""
+        settings = self._settings
+        return _client(settings.client_id, settings.client_secret, encode_client_credentials=False)
 
 
 def _tokens(token: dict[str, Any]) -> dict[str, Any]:
