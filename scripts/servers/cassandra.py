@@ -142,6 +142,9 @@ class CassandraServer(Server):
                 self._process.wait(_PATIENCE)
         self.kill()
 
+    def __exit__(self, *exception: object) -> None:
+        self.kill()  # Its data is done with, so there is nothing to wait for.
+
     def kill(self) -> None:
         """End it as a crash would, with no chance to write anything."""
         if process := self._process:

@@ -11,6 +11,7 @@ from openlsh import Matrix
 from openlsh.stores import CassandraStore, Row, StoreError
 from openlsh.stores._cassandra import store as driver_store
 from openlsh.stores._cassandra.layout import place
+from openlsh.stores._cassandra.session import request
 from openlsh.stores._model import ids_in
 from openlsh.stores.contract import StoreContract
 
@@ -150,6 +151,12 @@ class TestLargeRows:
         store.put(matrix, [row], [[1]])
         whole = store.get(matrix, ["huge"]) == [row]
         assert whole
+
+    def test_a_full_socket_refuses_no_request(self, store, matrix):
+        """The driver's private attribute that we override must still be the one that it asks."""
+        write = f"UPDATE stores.openlsh_values SET value = ? WHERE key = '{matrix}'"
+        answers = store._session.run(request(write, LARGE) for _ in range(100))
+        assert not any(answer.resent for answer in answers)
 
     def test_chunks_go_with_their_row(self, store, matrix, cql, before):
         def bodies():

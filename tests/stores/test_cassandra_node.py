@@ -20,13 +20,13 @@ from openlsh.stores import CassandraStore, Row, StoreError
 from openlsh.stores._cassandra import paging
 from openlsh.stores._cassandra import store as driver_store
 from openlsh.stores._cassandra.layout import place
-from openlsh.stores._cassandra.url import KEY_PASSWORD, PASSWORD, USER
+from openlsh.stores._cassandra.url import PASSWORD, USER
 from openlsh.stores._model import ids_in
 from scripts.servers.cassandra import CassandraServer
 
 SECRET = "hunter2"
 AWKWARD = f"{SECRET}@/?#:%é"
-TOMBSTONES = 200  # In place of 100,000.
+TOMBSTONES = 80  # In place of 100,000.
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,7 @@ def node(tmp_path_factory):
         passwords=True,
         tls=True,
         commitlog_sync="batch",
-        settings={"tombstone_warn_threshold": 100, "tombstone_failure_threshold": TOMBSTONES},
+        settings={"tombstone_warn_threshold": 40, "tombstone_failure_threshold": TOMBSTONES},
     ) as node:
         CassandraStore(node.url("guarded") + "?replication=datacenter1:1").close()
         with node.session() as session:
@@ -134,15 +134,13 @@ class TestTls:
         with pytest.raises(StoreError, match="Check that it uses TLS"):
             CassandraStore(cassandra_server.url("any") + "?tls=true")
 
-    def test_an_encrypted_key(self, node, files, tmp_path, monkeypatch):
+    def test_an_encrypted_key_is_refused(self, node, files, tmp_path):
         locked = tmp_path / "locked.key"
         lock = ["-aes256", "-passout", f"pass:{SECRET}", "-in", files["tls_key"], "-out", locked]
         subprocess.run(["openssl", "pkey", *lock], check=True)
         address = url(node, host="localhost", **files | {"tls_key": locked})
-        with pytest.raises(UsageError, match=KEY_PASSWORD):
+        with pytest.raises(UsageError, match="unencrypted key"):
             CassandraStore(address)
-        monkeypatch.setenv(KEY_PASSWORD, SECRET)
-        CassandraStore(address).close()
 
 
 class TestTombstones:

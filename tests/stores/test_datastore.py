@@ -14,7 +14,7 @@ from conftest import jsonl, span
 
 import openlsh
 from openlsh._errors import UsageError
-from openlsh.stores import DatastoreStore, Row, StoreError, open_store
+from openlsh.stores import DatastoreStore, Row, StoreError, _remote, open_store
 from openlsh.stores._datastore import chunks, client, values
 from openlsh.stores._datastore.layout import SHARDS, key_name
 from openlsh.stores._datastore.retry import Failure, Patience, Ramp
@@ -206,7 +206,7 @@ class TestOpening:
 
     def test_use_after_a_fork(self, store, monkeypatch):
         with monkeypatch.context() as patch, pytest.raises(StoreError, match="after forking"):
-            patch.setattr(client, "os", SimpleNamespace(getpid=lambda: -1))
+            patch.setattr(_remote, "os", SimpleNamespace(getpid=lambda: -1))
             store.names()
 
 
@@ -451,7 +451,7 @@ class TestFaults:
 
     def test_a_retry_revives_no_row_whose_chunks_are_gone(self, server, store, monkeypatch):
         server.inject("Commit", "UNAVAILABLE", skip=2, applied=True)
-        once_before(monkeypatch, client.Client, "_pause", lambda: store.delete("m", ["a"]))
+        once_before(monkeypatch, _remote.Lifetime, "pause", lambda: store.delete("m", ["a"]))
         assert store.put("m", [large(1)], [[1]]) == 0 and store.get("m", ["a"]) == []
 
     def test_a_row_renewed_during_its_expiry_stays(self, store, monkeypatch):
@@ -466,7 +466,7 @@ class TestFaults:
             with openlsh.Matrix(own.url("a") + "?timeout=120") as matrix:
                 matrix.add("a", span(1, 20))
                 own.stop()
-                once_before(monkeypatch, client.Client, "_pause", own.start)
+                once_before(monkeypatch, _remote.Lifetime, "pause", own.start)
                 assert matrix.add("b", span(1, 20)) == [("a", 1.0)]
 
 
@@ -479,7 +479,10 @@ class TestValues:
         store.swap_value("k", None, old)
         server.inject("Commit", "UNAVAILABLE", applied=applied)
         once_before(
-            monkeypatch, client.Client, "_pause", lambda: [store.swap_value("k", *s) for s in swaps]
+            monkeypatch,
+            _remote.Lifetime,
+            "pause",
+            lambda: [store.swap_value("k", *s) for s in swaps],
         )
         assert store.swap_value("k", old, new) == (applied or rival != "does the same")
         assert store.get_value("k") == (old if applied and rival == "undoes it" else new)
@@ -490,7 +493,7 @@ class TestValues:
                 assert store.swap_value("k", b"1", b"1")
 
         server.inject("Commit", "UNAVAILABLE", applied=True)
-        once_before(monkeypatch, client.Client, "_pause", busy_rivals)
+        once_before(monkeypatch, _remote.Lifetime, "pause", busy_rivals)
         with pytest.raises(StoreError, match="may or may not have been made"):
             store.swap_value("k", None, b"1")
         server.inject("Commit", "UNAVAILABLE")  # A full trail alone raises no doubt.

@@ -1,6 +1,5 @@
 """A connection to Cassandra that runs many prepared statements at once, and retries them."""
 
-import os
 import random
 import socket
 import time
@@ -14,6 +13,7 @@ from openlsh._errors import import_extra
 from openlsh.stores._base import StoreError
 from openlsh.stores._cassandra.errors import ReadRefused, explain, is_transient
 from openlsh.stores._cassandra.url import Address
+from openlsh.stores._remote import Lifetime
 
 Statement = tuple[str, Sequence[Any]]
 """CQL, in which ``{keyspace}`` is filled in, and the values of its markers."""
@@ -53,7 +53,7 @@ class Session:
     def __init__(self, address: Address) -> None:
         self.address = address
         self._prepared: dict[str, Any] = {}
-        self._closed, self._pid = False, os.getpid()
+        self._lifetime = Lifetime(address)
         self._cluster = _cluster(address)
         self._query = import_module("cassandra.query")
         self._serial = _levels(address)[1]
@@ -67,8 +67,7 @@ class Session:
             raise explain(error, address) from error
 
     def close(self) -> None:
-        self._closed = True
-        if self._pid == os.getpid():
+        if self._lifetime.end():
             self._cluster.shutdown()
 
     def datacenters(self) -> list[str]:
@@ -87,7 +86,7 @@ class Session:
 
     def run(self, requests: Iterable[Request], in_flight: int = _IN_FLIGHT) -> list[Answer]:
         """Cassandra applies them in any order. The answers are in the order of the requests."""
-        self._check_open()
+        self._lifetime.check()
         answers, sent = [], deque[tuple[Request, float, Any]]()
         for one in requests:
             if len(sent) == in_flight:
@@ -96,15 +95,6 @@ class Session:
             if isinstance(sent[-1][2], Exception):  # Or each of the rest would wait to fail too.
                 answers += (self._finish(*sent.popleft()) for _ in range(len(sent)))
         return answers + [self._finish(*waiting) for waiting in sent]
-
-    def _check_open(self) -> None:
-        if self._closed:
-            raise StoreError(f"The store {self.address} has been closed. Open it again.")
-        if self._pid != os.getpid():
-            raise StoreError(
-                f"The store {self.address} was opened before this process was forked. Open it in "
-                "each process."
-            )
 
     def _check_datacenter(self) -> None:
         wanted, known = self.address.datacenter, sorted(set(self.datacenters()))
@@ -129,7 +119,7 @@ class Session:
                 batch.add(self._prepare(cql), values)
             return batch
         if cql.startswith("CREATE"):
-            return cql.replace("{keyspace}", f'"{self.address.keyspace}"')
+            return self._in_keyspace(cql)
         bound = self._prepare(cql).bind(values)
         bound.fetch_size = one.page_size
         if one.serial:
@@ -138,9 +128,11 @@ class Session:
 
     def _prepare(self, cql: str) -> Any:
         if cql not in self._prepared:
-            text = cql.replace("{keyspace}", f'"{self.address.keyspace}"')
-            self._prepared[cql] = self._session.prepare(text)
+            self._prepared[cql] = self._session.prepare(self._in_keyspace(cql))
         return self._prepared[cql]
+
+    def _in_keyspace(self, cql: str) -> str:
+        return cql.replace("{keyspace}", f'"{self.address.keyspace}"')
 
     def _finish(self, one: Request, deadline: float, future: Any) -> Answer:
         pauses, resent = _pauses(), False
@@ -151,14 +143,14 @@ class Session:
                 result = future.result()
                 return Answer(result.current_rows, result.paging_state, resent)
             except Exception as error:
-                self._check_open()
+                self._lifetime.check()
                 transient = is_transient(error)
                 if not transient or time.monotonic() > deadline:
                     failure = explain(error, self.address, retried=transient)
                     if one.refusable and isinstance(failure, ReadRefused):
                         return Answer([], refusal=failure)
                     raise failure from error
-            time.sleep(next(pauses))
+            self._lifetime.pause(next(pauses))
             future, resent = self._send(one), True
 
 
@@ -226,7 +218,10 @@ def _cluster(address: Address) -> Any:
 
     class Connection(driver.DefaultConnection):  # type: ignore[name-defined, misc]
         """Queues what the socket cannot take yet; Session.run bounds how much. The driver would
-        refuse the request instead, and lose one of the connection's stream ids each time."""
+        refuse the request instead, and lose one of the connection's stream ids each time.
+
+        It has no setting for this. In a driver without the attribute this does nothing, and what
+        is refused is sent again."""
 
         _socket_writable = property(lambda self: True, lambda self, value: None)
 

@@ -11,16 +11,15 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import TypeVar
 
+from openlsh._arrays import slices
 from openlsh.stores._base import Row, Store, StoreError
 from openlsh.stores._cassandra import values
 from openlsh.stores._cassandra.layout import CHUNK, LONGEST_INLINE, SHARDS, Record, place, set_up
 from openlsh.stores._cassandra.paging import HIGHEST, LOWEST, walk
 from openlsh.stores._cassandra.session import Answer, Request, Session, Statement, request
 from openlsh.stores._cassandra.url import parse
-
-T = TypeVar("T")
+from openlsh.stores._remote import batches
 
 _MATRICES, _ROWS, _AGES, _ENTRIES, _CHUNKS = (
     f"{{keyspace}}.openlsh_{name}" for name in ("matrices", "rows", "ages", "entries", "chunks")
@@ -137,8 +136,8 @@ class CassandraStore(Store):
         self._session.execute(f"DELETE FROM {_MATRICES} WHERE name = ? IF EXISTS", matrix)
 
     def put(self, matrix: str, rows: Sequence[Row], buckets: Sequence[Sequence[int]]) -> int:
-        slices = zip(_slices(rows, _ROWS_AT_ONCE), _slices(buckets, _ROWS_AT_ONCE), strict=True)
-        return sum(self._put(matrix, *both) for both in slices)
+        parts = slices(len(rows), _ROWS_AT_ONCE)
+        return sum(self._put(matrix, rows[part], buckets[part]) for part in parts)
 
     def _put(self, matrix: str, rows: Sequence[Row], buckets: Sequence[Sequence[int]]) -> int:
         run, stamp, ids = self._session.run, _clock.tick(), [row.id for row in rows]
@@ -156,10 +155,10 @@ class CassandraStore(Store):
             run(_each_entry(_ENTER, matrix, restamped))
             new |= restamped
         chunks = (
-            request(_PUT_CHUNK, new[key].stamp, data[start : start + CHUNK], body, start // CHUNK)
+            request(_PUT_CHUNK, new[key].stamp, data[part], body, number)
             for key, data, _ in rows
             if (body := new[key].body)
-            for start in range(0, len(data), CHUNK)
+            for number, part in enumerate(slices(len(data), CHUNK))
         )
         run(chunks, _CHUNKS_IN_FLIGHT)
         run(_by_shard(_put_row(matrix, key, record, old.get(key)) for key, record in new.items()))
@@ -197,7 +196,7 @@ class CassandraStore(Store):
 
     def delete(self, matrix: str, ids: Sequence[str]) -> int:
         count = 0
-        for some in _slices(ids, _ROWS_AT_ONCE):
+        for some in batches(ids, _ROWS_AT_ONCE):
             old = self._find(matrix, some)
             self._session.run(_by_shard(_delete_row(matrix, *row) for row in old.items()))
             self._session.run(_remains(matrix, old))
@@ -227,7 +226,7 @@ class CassandraStore(Store):
             buckets = list({bucket for record in old.values() for bucket in record.buckets})
             run(
                 request(_EXPIRE_ENTRIES, stamp, matrix, some, added_at)
-                for some in _slices(buckets, _KEYS_AT_ONCE)
+                for some in batches(buckets, _KEYS_AT_ONCE)
             )
             run(_by_shard(_expire_row(matrix, *row) for row in old.items()))
             # By the ages, which also name the chunks of a version that lost a race to another.
@@ -246,7 +245,7 @@ class CassandraStore(Store):
 
     def _shards(self, cql: str, matrix: str, *bounds: int) -> list[int]:
         """Those worth reading. A few requests settle it for a small matrix or an idle expiry."""
-        groups = _slices(range(SHARDS), _KEYS_AT_ONCE)
+        groups = batches(range(SHARDS), _KEYS_AT_ONCE)
         answers = self._session.run(
             Request([(cql, (matrix, group, *bounds))], refusable=True) for group in groups
         )
@@ -275,7 +274,7 @@ class CassandraStore(Store):
 
     def members(self, matrix: str, buckets: Sequence[int]) -> Iterator[Sequence[str]]:
         crowded: list[int] = []
-        for groups in _slices(_slices(list(dict.fromkeys(buckets)), _KEYS_AT_ONCE), 8):
+        for groups in batches(batches(list(dict.fromkeys(buckets)), _KEYS_AT_ONCE), 8):
             answers = self._session.run(
                 Request([(_NEWEST, (matrix, group, _FIRST_PAGE))], refusable=True)
                 for group in groups
@@ -297,10 +296,6 @@ class CassandraStore(Store):
         return values.swap_value(self._session, key, old, new, ttl)
 
 
-def _slices(items: Sequence[T], size: int) -> list[Sequence[T]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
-
-
 def _content(data: bytes) -> bytes:
     return data if len(data) <= LONGEST_INLINE else os.urandom(16)
 
@@ -316,7 +311,7 @@ def _lookups(matrix: str, ids: Iterable[str]) -> list[Request]:
     return [
         request(_GET_ROWS, matrix, shard, some)
         for shard, own in slots.items()
-        for some in _slices(own, _KEYS_AT_ONCE)
+        for some in batches(own, _KEYS_AT_ONCE)
     ]
 
 
@@ -331,7 +326,7 @@ def _records(ids: Iterable[str], answers: Iterable[Answer]) -> dict[str, Record]
 def _each_entry(cql: str, matrix: str, records: dict[str, Record]) -> Iterator[Request]:
     """One statement names many buckets. The driver's cost is per statement, and is the limit."""
     for key, record in records.items():
-        for some in _slices(record.buckets, _KEYS_AT_ONCE):
+        for some in batches(record.buckets, _KEYS_AT_ONCE):
             yield request(cql, record.stamp, matrix, some, record.added_at, key)
 
 
@@ -368,9 +363,9 @@ def _delete_row(matrix: str, key: str, old: Record) -> _Change:
 
 def _by_shard(changes: Iterable[_Change]) -> Iterator[Request]:
     """Rows and ages have the same partition key, so a batch for one shard is one mutation."""
-    batches: dict[int, list[Statement]] = defaultdict(list)
+    waiting: dict[int, list[Statement]] = defaultdict(list)
     for shard, statements in changes:
-        batches[shard] += statements
-        if len(batches[shard]) >= _BATCH:
-            yield Request(batches.pop(shard))
-    yield from map(Request, batches.values())
+        waiting[shard] += statements
+        if len(waiting[shard]) >= _BATCH:
+            yield Request(waiting.pop(shard))
+    yield from map(Request, waiting.values())

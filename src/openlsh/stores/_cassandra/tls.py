@@ -1,6 +1,5 @@
 """TLS for Cassandra's driver. The node's certificate and name are always verified."""
 
-import os
 import ssl
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from openlsh._errors import UsageError
-from openlsh.stores._cassandra.url import KEY_PASSWORD, Tls
+from openlsh.stores._cassandra.url import Tls
 
 
 class Context(ssl.SSLContext):
@@ -33,14 +32,11 @@ def context(tls: Tls) -> Context:
     else:
         made.load_default_certs()
     if tls.cert:
-        fix = (
-            "Give a PEM certificate, and its key in the same file or as tls_key. If the key is "
-            f"encrypted, set {KEY_PASSWORD}."
-        )
+        fix = "Give a PEM certificate, and its unencrypted key in the same file or as tls_key."
         with _loading("tls_cert or tls_key", fix):
             cert, key = (Path(file).expanduser() for file in (tls.cert, tls.key or tls.cert))
             # Given no password at all, OpenSSL would ask for one on the terminal.
-            made.load_cert_chain(cert, key, os.fsencode(os.environ.get(KEY_PASSWORD, "")))
+            made.load_cert_chain(cert, key, b"")
     return made
 
 

@@ -13,7 +13,6 @@ from openlsh._errors import UsageError
 from openlsh.stores._urls import seconds_option, url_options
 
 USER, PASSWORD = "OPENLSH_CASSANDRA_USER", "OPENLSH_CASSANDRA_PASSWORD"
-KEY_PASSWORD = "OPENLSH_CASSANDRA_KEY_PASSWORD"
 
 _PORT = 9042
 _TLS_OPTIONS = ("tls_ca", "tls_cert", "tls_key", "tls_name")

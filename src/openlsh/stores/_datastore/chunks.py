@@ -11,8 +11,10 @@ import time
 from collections.abc import Sequence
 from itertools import chain
 
-from openlsh.stores._datastore.client import Client, Entity, Key, Query, batches, key_of, read
+from openlsh._arrays import slices
+from openlsh.stores._datastore.client import Client, Entity, Key, Query, key_of, read
 from openlsh.stores._datastore.layout import CHUNK, LOOSE
+from openlsh.stores._remote import batches
 
 CHUNK_BYTES = 900_000
 _AT_ONCE = 4  # In one request. What a commit deletes may count towards its 10 MiB too.
@@ -27,16 +29,16 @@ class Chunks:
 
     def upload(self, row: Key, stamp: str, data: bytes) -> int:
         """Gives the number of chunks."""
-        client, starts = self._client, range(0, len(data), CHUNK_BYTES)
+        client, parts = self._client, list(slices(len(data), CHUNK_BYTES))
         note = self.note_key(row, stamp)
-        client.write([client.entity(note, chunks=len(starts), began_at=int(time.time()))])
+        client.write([client.entity(note, chunks=len(parts), began_at=int(time.time()))])
 
-        def write(some: Sequence[tuple[Key, int]]) -> None:
-            client.write([client.entity(key, data=data[at : at + CHUNK_BYTES]) for key, at in some])
+        def write(some: Sequence[tuple[Key, slice]]) -> None:
+            client.write([client.entity(key, data=data[part]) for key, part in some])
 
-        places = list(zip(self._keys(stamp, len(starts)), starts, strict=True))
+        places = list(zip(self._keys(stamp, len(parts)), parts, strict=True))
         client.each(write, batches(places, _AT_ONCE), width=4)
-        return len(starts)
+        return len(parts)
 
     def download(self, stamp: str, count: int) -> bytes | None:
         """None if they have been deleted."""

@@ -5,7 +5,6 @@ connection, accepts no answer over 4 MiB, and drops deferred keys after 128 roun
 """
 
 import os
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -19,6 +18,7 @@ from openlsh.stores._base import StoreError
 from openlsh.stores._datastore.layout import sharded_time
 from openlsh.stores._datastore.retry import EMULATOR, LOG_IN, Failure, Patience, Ramp, quoted
 from openlsh.stores._datastore.url import Address
+from openlsh.stores._remote import Lifetime, batches
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -77,10 +77,6 @@ def read(entity: Entity | None, name: str, default: Any = None) -> Any:
     return getattr(value, value.WhichOneof("value_type"))
 
 
-def batches(items: Sequence[T], size: int) -> list[Sequence[T]]:
-    return [items[start : start + size] for start in range(0, len(items), size)]
-
-
 class Client:
     def __init__(self, address: Address) -> None:
         import_extra("google.cloud.datastore", "datastore")
@@ -97,22 +93,12 @@ class Client:
                 f"({quoted(error)}). {LOG_IN} For an emulator, set {EMULATOR}."
             ) from error
         self._threads = ThreadPoolExecutor(THREADS, "openlsh-datastore")
-        self._ramp, self._closed, self._process = Ramp(address.rate), threading.Event(), os.getpid()
+        self._ramp, self._lifetime = Ramp(address.rate), Lifetime(address)
 
     def close(self) -> None:
-        if self._process == os.getpid() and not self._closed.is_set():
-            self._closed.set()
+        if self._lifetime.end():
             self._api.transport.close()
             self._threads.shutdown(wait=False)
-
-    def check_open(self) -> None:
-        if self._closed.is_set():
-            raise StoreError(f"The store {self.address} has been closed. Open it again.")
-        if self._process != os.getpid():
-            raise StoreError(
-                f"The store {self.address} was opened before this process forked, and its "
-                "connection cannot be shared. Open it only after forking."
-            )
 
     def entity(self, key: Key, indexed: Mapping[str, Any] | None = None, **others: Any) -> Entity:
         """None and empty lists are left out."""
@@ -202,7 +188,7 @@ class Client:
 
     def each(self, work: Callable[[T], U], items: Iterable[T], width: int = 8) -> list[U]:
         """Like ``map``, with up to `width` at once. `work` may only call this for single items."""
-        self.check_open()
+        self._lifetime.check()
         if isinstance(items, Sequence) and len(items) == 1:
             return [work(items[0])]
         results: list[U] = []
@@ -216,15 +202,12 @@ class Client:
         except Exception:
             # Nothing may be written after the caller has heard of the failure.
             wait([future for future in running if not future.cancel()])
-            self.check_open()
+            self._lifetime.check()
             raise
 
     def pace(self, operations: int) -> None:
         if pause := self._ramp.pause_before(operations, time.monotonic()):
-            self._pause(pause)
-
-    def _pause(self, seconds: float) -> None:
-        self._closed.wait(seconds)
+            self._lifetime.pause(pause)
 
     def _key(self, key: Key) -> dict[str, Any]:
         path = [{"kind": kind, "name": name} for kind, name in batches(key, 2)]
@@ -259,16 +242,16 @@ class Client:
             try:
                 return attempt(patience)
             except Failure as failure:
-                self.check_open()
+                self._lifetime.check()
                 pause = patience.pause_after(failure)
                 if pause is None:
                     note = "The change may or may not have been made. " if in_doubt else ""
                     raise failure.error(self.address, self._emulator, note) from failure
-            self._pause(pause)
+            self._lifetime.pause(pause)
 
     def _call(self, method: str, seconds: float, **fields: Any) -> Any:
         """With plain protocol buffers, which are many times faster than the library's wrappers."""
-        self.check_open()
+        self._lifetime.check()
         kind = getattr(self._types, f"{method}Request")
         request = kind.wrap(kind.pb()(**self._target, **fields))
         send = getattr(self._api, _METHODS[method])
@@ -278,7 +261,7 @@ class Client:
             code = error.grpc_status_code.name if error.grpc_status_code else "UNKNOWN"
             raise Failure(code, str(error.message)) from error
         except ValueError:  # What gRPC raises if another thread has just closed the store.
-            self.check_open()
+            self._lifetime.check()
             raise
         return type(answer).pb(answer)
 

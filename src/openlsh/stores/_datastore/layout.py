@@ -1,4 +1,19 @@
-"""Kinds, key names and index values in Datastore. All of this is a stored format."""
+"""Kinds, key names and index values in Datastore. All of this is a stored format.
+
+=======  ========================  ==========================================================
+Kind     Key name                  Properties (* if indexed)
+=======  ========================  ==========================================================
+STORE    ``layout``                version
+MATRIX   From its name             settings
+ROW      From its id               buckets*, age*, id, added_at, stamp, and data or chunks
+CHUNK    ``STAMP.NUMBER``          data
+LOOSE    ``STAMP``, under its row  chunks, and began_at for an upload
+VALUE    From its key              purge_at*, value, expires_at, trail
+=======  ========================  ==========================================================
+
+Times are microseconds since 1970 by the writer's clock, but began_at is in seconds. age and
+purge_at are sharded by the key name's first digit.
+"""
 
 import hashlib
 import re

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from openlsh._errors import UsageError
 from openlsh.stores._urls import seconds_option, shown, url_options
 
-LONGEST_TIMEOUT = 600
+_LONGEST_TIMEOUT = 600
 _FORM = "datastore://PROJECT/NAMESPACE"
 
 
@@ -54,8 +54,8 @@ def parse(url: str) -> Address:
             "digits and hyphens."
         )
     timeout = seconds_option(options, "timeout", 30)
-    if timeout > LONGEST_TIMEOUT:
-        raise UsageError(f"The store's option timeout can be {LONGEST_TIMEOUT} seconds at most.")
+    if timeout > _LONGEST_TIMEOUT:
+        raise UsageError(f"The store's option timeout can be {_LONGEST_TIMEOUT} seconds at most.")
     rate = options.get("rate", "500")
     if not re.fullmatch(r"[1-9][0-9]{0,8}", rate):
         raise UsageError(
