@@ -1,5 +1,6 @@
 """With --engine spark, the commands write the local engine's bytes."""
 
+import bz2
 import datetime
 import gzip
 import re
@@ -18,6 +19,7 @@ from openlsh import OpenLSHError
 from openlsh._cli import app
 from openlsh._cli.console import show_warning
 from openlsh._errors import UsageError
+from openlsh.formats._compression import zstd
 
 
 @pytest.fixture
@@ -61,7 +63,9 @@ def test_real_files_in_many_splits(same, shared):
     lines = gzip.decompress(packed.read_bytes()).splitlines(keepends=True)
     Path("in [1]/deep").mkdir(parents=True)
     Path("in [1]/a b%20.jsonl").write_bytes(b"".join(lines[:10_000]) + b"{\n" + lines[0])
-    Path("in [1]/deep/c.jsonl.gz").write_bytes(gzip.compress(b"".join(lines[10_000:])))
+    Path("in [1]/deep/c.jsonl.gz").write_bytes(gzip.compress(b"".join(lines[10_000:-200])))
+    Path("in [1]/deep/d.jsonl.bz2").write_bytes(bz2.compress(b"".join(lines[-200:-100])))
+    Path("in [1]/deep/e.jsonl.zst").write_bytes(zstd().compress(b"".join(lines[-100:])))
     Path("in [1]/empty.jsonl").touch()
     assert Path("in [1]/a b%20.jsonl").stat().st_size > 1 << 20
     _, summary, *_ = same(
@@ -114,6 +118,13 @@ def test_parquet_keeps_its_types(same):
     )
     assert kept["id"].to_pylist() == [2, 3]
     assert removed["id"].to_pylist() == [2**64 - 1]
+
+
+def test_the_type_of_ids_does_not_depend_on_what_matched(same):
+    ids = {2**64 - 1: "one text", 2: "one text", -3: "something else"}
+    Path("in.jsonl").write_bytes(jsonl(*({"id": key, "text": text} for key, text in ids.items())))
+    *_, pairs = same("pairs", "in.jsonl", "-o", "out.parquet", files=["out.parquet"])
+    assert pairs["id_b"].to_pylist() == ["2"]
 
 
 def test_urls_and_folders(run, tmp_path):
@@ -201,7 +212,6 @@ def test_the_docs_examples_run(run, cluster, monkeypatch):
     Path("examples").symlink_to(ROOT / "examples")
     page = ROOT / "docs/spark.md"
     for line in LOCAL_COMMAND.findall("".join(blocks(page, "sh"))):
-        if "://" not in line:
-            run(*shlex.split(line)[1:])
+        run(*shlex.split(line)[1:])
     for code in blocks(page, "python"):
         exec(code.replace('"examples/', f'"{ROOT}/examples/'), {})

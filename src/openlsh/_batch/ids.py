@@ -1,8 +1,9 @@
 """The documents' ids, kept as bytes until a result needs some."""
 
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,8 @@ from openlsh.formats._scan import Scanned
 from openlsh.formats._shard import Shard
 
 _ROWS_AT_ONCE = 1 << 17
+_INTEGERS = "int64", "uint64"
+_SAFE_DIGITS = 18  # So many fit both.
 
 
 class ValueColumn:
@@ -53,6 +56,43 @@ class ValueColumn:
         start, stop, _ = scope.indices(len(self))
         for rows in slices(stop - start, _ROWS_AT_ONCE):
             yield self.part(slice(start + rows.start, start + rows.stop))
+
+
+@dataclass
+class IdKinds:
+    """What some documents' ids are like: enough to choose their Arrow type."""
+
+    named: bool = False  # Whether some document has an id.
+    unnamed: bool = False  # Whether some has none.
+    integers: Sequence[str] = _INTEGERS  # The types that hold them all.
+
+    def add(self, ids: Values) -> None:
+        given = ids.kinds > NULL
+        self.named |= bool(given.any())
+        self.unnamed |= not given.all()
+        if not (ids.kinds[given] == INTEGER).all():
+            self.integers = ()
+        if self.integers:
+            spans = ids.spans.take(given)
+            negative = spans.data[spans.starts] == ord("-")
+            doubtful = spans.take(negative | (spans.sizes > _SAFE_DIGITS))
+            self.integers = [kind for kind in self.integers if _holds(kind, doubtful)]
+
+
+def id_type(declared: set[Any], kinds: Sequence[IdKinds], *, name_files: bool) -> Any:
+    """The Arrow type of a column that may hold any of those ids, or the numbers that stand in.
+
+    `declared` has the type that each file gives its ids, or None.
+    """
+    import pyarrow as pa
+
+    unnamed = any(each.unnamed for each in kinds)
+    if len(declared) == 1 and None not in declared and not unnamed:
+        return next(iter(declared))
+    if unnamed and name_files:
+        return pa.string()
+    fitting = (kind for kind in _INTEGERS if all(kind in each.integers for each in kinds))
+    return pa.type_for_alias(next(fitting, "string"))
 
 
 class Ids:
@@ -102,30 +142,24 @@ class Ids:
         unnamed = np.flatnonzero(chosen.kinds <= NULL)
         strings = as_strings(chosen.spans.replace(unnamed, self._numbers(rows[unnamed])))
         if (key := (scope.start, scope.stop)) not in self._types:
-            self._types[key] = self._candidate_types(scope)
-        for candidate in self._types[key]:
+            self._types[key] = self._type(scope)
+        if self._types[key] != pa.string():
             with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-                return strings.cast(candidate)
+                return strings.cast(self._types[key])
         return strings.cast(pa.string()) if strings.nbytes < 2**31 else strings
 
-    def _candidate_types(self, scope: slice) -> list[Any]:
+    def _type(self, scope: slice) -> Any:
         import pyarrow as pa
 
         shards = self._shards[bisect_right(self._firsts, scope.start) - 1 :]
         shards = shards[: bisect_right(self._firsts, scope.stop - 1) - len(self._firsts) or None]
-        declared = list({shard.id_type for shard in shards})
-        is_declared = len(declared) == 1 and declared[0] is not None
-        declared, integers, all_named = declared * is_declared, [pa.int64(), pa.uint64()], True
+        declared, kinds = {shard.id_type for shard in shards}, IdKinds()
         for values in self.given.parts(scope):
-            named = values.kinds > NULL
-            all_named &= bool(named.all())
-            integers *= bool((values.kinds[named] == INTEGER).all())
-            if declared or integers:
-                widest = values.spans.take(values.spans.sizes > 18)
-                declared, integers = holding(declared, widest), holding(integers, widest)
-        if is_declared and all_named:
-            return declared
-        return integers if all_named or not any(map(self._names_file, shards)) else []
+            kinds.add(values)
+        kind = id_type(declared, [kinds], name_files=any(map(self._names_file, shards)))
+        # Arrow cannot read every type back from the text that it was written as.
+        long = (v.spans.take(v.spans.sizes > _SAFE_DIGITS) for v in self.given.parts(scope))
+        return kind if kind not in declared or all(_holds(kind, s) for s in long) else pa.string()
 
     def _names_file(self, shard: Shard) -> bool:
         return self.name_files and bool(shard.first_number)
@@ -157,16 +191,14 @@ def as_strings(ids: Spans) -> Any:
     return strings
 
 
-def holding(types: Iterable[Any], ids: Spans) -> list[Any]:
-    """Those of the Arrow types that hold all the ids."""
+def _holds(kind: Any, ids: Spans) -> bool:
+    """Whether an Arrow type holds them all."""
     import pyarrow as pa
 
-    fitting = []
-    for kind in types:
-        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-            ids.to_arrow().cast(kind)
-            fitting.append(kind)
-    return fitting
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        ids.to_arrow().cast(kind)
+        return True
+    return False
 
 
 def warn_of_repeated_ids(example: str, count: int) -> None:

@@ -13,7 +13,7 @@ from openlsh._output.files import Output, Outputs
 from openlsh._spark.corpus import REFERENCE, Settings
 from openlsh._spark.job import SparkJob
 from openlsh._spark.paths import File, Paths
-from openlsh._spark.reading import Files, id_type
+from openlsh._spark.reading import Files, type_of_ids
 from openlsh._spark.session import connect
 from openlsh._spark.stages import Stages, running
 from openlsh._spark.writing import Destinations, Folder, write_kept, write_result
@@ -91,18 +91,14 @@ class _Run:
         self._stages.begin("reading")
         documents = first.read(*given, whole=whole)
         against = others[0].read(*given, first_row=REFERENCE, whole=False) if others else None
-        self._job.load(documents, against, own_ids=any(report.named for report in first.reports))
+        self._job.load(documents, against, own_ids=any(r.ids.named for r in first.reports))
 
     def _dedup(self, kept_output: Output | Folder, removed_output: Output | Folder | None) -> str:
         self._load(whole=True)
-        stages, table, corpus, first = (
-            self._stages,
-            self._job.dedup(),
-            self._job.corpus,
-            self._sides[0],
-        )
+        stages, corpus, first = self._stages, self._job.corpus, self._sides[0]
+        table = self._job.dedup()
         if removed_output:
-            types = {"id": id_type(first), "kept_id": id_type(*self._sides)}
+            types = {"id": type_of_ids(first), "kept_id": type_of_ids(*self._sides)}
             removed, count = write_result(stages, table, types, removed_output)
         else:
             removed, count = stages.hold(table.frame)
@@ -114,13 +110,13 @@ class _Run:
 
     def _pairs(self, output: Output | Folder) -> str:
         self._load()
-        types = {"id_a": id_type(self._sides[0]), "id_b": id_type(self._sides[-1])}
+        types = {"id_a": type_of_ids(self._sides[0]), "id_b": type_of_ids(self._sides[-1])}
         _, count = write_result(self._stages, self._job.pairs(), types, output)
         return summary.of_pairs(count)
 
     def _groups(self, output: Output | Folder) -> str:
         self._load()
-        types = {"id": id_type(self._sides[0])}
+        types = {"id": type_of_ids(self._sides[0])}
         table, count = write_result(self._stages, self._job.groups(), types, output)
         [(groups,)] = table.groupBy().max("group").collect()
         return summary.of_groups(groups or 0, count)

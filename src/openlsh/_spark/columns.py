@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from openlsh._arrays import Array, Int64s, UInt64s
+from openlsh._arrays import Array, Int64s, UInt64s, slices
 from openlsh._spans import Spans, to_arrow
 
 Batches = Iterable[pa.RecordBatch]
@@ -16,7 +16,7 @@ _ROWS_AT_ONCE = 1 << 16
 def batches(**columns: Any) -> Iterator[pa.RecordBatch]:
     """From NumPy arrays, Arrow arrays, and spans, which become binary."""
     whole = pa.RecordBatch.from_arrays([*map(_arrow, columns.values())], list(columns))
-    return (whole.slice(at, _ROWS_AT_ONCE) for at in range(0, len(whole), _ROWS_AT_ONCE))
+    return (whole[rows] for rows in slices(len(whole), _ROWS_AT_ONCE))
 
 
 def _arrow(values: Any) -> Any:

@@ -8,6 +8,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
+from openlsh._batch.ids import id_type
 from openlsh._errors import DataError
 from openlsh._spark import splits
 from openlsh._spark.corpus import Settings
@@ -105,14 +106,8 @@ class Files:
         shard.finish()
 
 
-def id_type(*sides: Files) -> Any:
-    """The Arrow type of a column that may hold any of their ids, by the local engine's rule."""
-    held = [(side, r) for side in sides for r in side.reports if r.records > r.bad]
-    unnamed = any(report.unnamed for _, report in held)
-    declared = {side.layout.id_type for side in {side for side, _ in held}}
-    if len(declared) == 1 and None not in declared and not unnamed:
-        return declared.pop()
-    if unnamed and sides[0].name_files:
-        return pa.string()
-    fitting = (k for k in splits.INTEGER_TYPES if all(k in r.integer_types for _, r in held))
-    return next(fitting, pa.string())
+def type_of_ids(*sides: Files) -> Any:
+    """The Arrow type of a column that may hold any of their ids."""
+    filled = [side for side in sides if any(r.records > r.bad for r in side.reports)]
+    kinds = [report.ids for side in filled for report in side.reports]
+    return id_type({side.layout.id_type for side in filled}, kinds, name_files=sides[0].name_files)

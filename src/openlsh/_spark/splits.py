@@ -1,7 +1,7 @@
 """The first pass over files, on the executors. Each split gives its documents and a report."""
 
 import pickle
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
@@ -13,16 +13,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
 from openlsh._arrays import runs
-from openlsh._batch.ids import as_strings, holding
+from openlsh._batch.ids import IdKinds, as_strings
 from openlsh._spark.columns import Batches, batches, spans
 from openlsh._spark.corpus import CONTENT, Settings, content
 from openlsh._spark.layouts import Jsonl, Layout
-from openlsh.formats._fields import INTEGER, NULL, Values
+from openlsh.formats._fields import NULL, Values
 from openlsh.formats._json import JsonShard
 from openlsh.formats._scan import NAMED_SKIPS
 from openlsh.formats._shard import Batch
-
-INTEGER_TYPES = pa.int64(), pa.uint64()
 
 
 @dataclass
@@ -39,9 +37,7 @@ class Report:
     problems: list[tuple[int, str]] = field(default_factory=list)  # The first, after their lines.
     seen: set[str] = field(default_factory=set)  # The fields that some record has.
     size: int = 0  # Of the records, in bytes.
-    named: bool = False  # Whether some document has an id.
-    unnamed: bool = False  # Whether some has none.
-    integer_types: Sequence[Any] = INTEGER_TYPES  # That fit the ids.
+    ids: IdKinds = field(default_factory=IdKinds)
 
     def add(self, batch: Batch, lines: int) -> None:
         self.problems += [(self.lines + p.line, p.message) for p in batch.problems]
@@ -49,11 +45,7 @@ class Report:
         self.lines += lines
         self.records += len(batch.starts) + len(batch.problems)
         self.bad += len(batch.problems)
-        named = batch.ids.take(batch.ids.kinds > NULL)
-        self.named |= len(named.kinds) > 0
-        self.unnamed |= len(named.kinds) < len(batch.starts)
-        are_integers = (named.kinds == INTEGER).all()
-        self.integer_types = holding(self.integer_types, named.spans) if are_integers else []
+        self.ids.add(batch.ids)
 
 
 def parse(records: DataFrame, layout: Layout, settings: Settings, *, whole: bool) -> DataFrame:
