@@ -3,6 +3,7 @@
 import gzip
 import json
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -129,6 +130,22 @@ def test_refusals(cluster, rows, options, message):
     frame = cluster.createDataFrame(rows, "n long, text string")
     with pytest.raises(OpenLSHError, match=message):
         openlsh.spark.pairs(frame, order="n", **options)
+
+
+def test_a_session_without_a_context_is_refused(cluster, monkeypatch):
+    frame = numbered(cluster, text=["a"])
+    monkeypatch.delattr(type(cluster), "sparkContext")
+    with pytest.raises(OpenLSHError, match="Spark Connect is not supported"):
+        openlsh.spark.pairs(frame, order="n")
+
+
+@pytest.mark.parametrize("name", ["without_plan", "count", "hadoop"])
+def test_a_pyspark_without_the_private_attributes_is_named(name):
+    from openlsh._spark import java
+
+    other = SimpleNamespace(sparkSession=object(), select=object)
+    with pytest.raises(OpenLSHError, match=r"PySpark [0-9.]+ lacks .*'_j.*upgrade openlsh"):
+        getattr(java, name)(other)
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def session_of(frame: object, name: str) -> SparkSession:
         raise UsageError(
             f"{name} must be a Spark DataFrame that is not a stream, not {type(frame).__name__}."
         )
-    if not hasattr(frame, "_jdf"):
+    if not hasattr(frame.sparkSession, "sparkContext"):
         raise UsageError("Spark Connect is not supported. Use a classic session, or spark-submit.")
     return frame.sparkSession
 

@@ -13,6 +13,7 @@ from pyspark.sql import SparkSession
 
 from openlsh._errors import DataError, UsageError
 from openlsh._parallel import Pool
+from openlsh._spark import java
 from openlsh.formats._compression import by_suffix
 from openlsh.formats._inputs import Input, find_inputs
 from openlsh.formats._storage import changed_error
@@ -48,10 +49,9 @@ def at_once(call: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 class Paths:
     def __init__(self, session: SparkSession) -> None:
-        java: Any = session._jvm
-        self._path = java.org.apache.hadoop.fs.Path
-        self._settings = session._jsparkSession.sessionState().newHadoopConf()
-        self._codecs = java.org.apache.hadoop.io.compress.CompressionCodecFactory(self._settings)
+        hadoop, self._settings = java.hadoop(session)
+        self._path = hadoop.fs.Path
+        self._codecs = hadoop.io.compress.CompressionCodecFactory(self._settings)
         self._default_is_local = self._settings.get("fs.defaultFS").startswith("file:")
 
     def local(self, path: str) -> str | None:

@@ -11,6 +11,7 @@ from pyspark.sql import functions as sql
 
 from openlsh._errors import warn
 from openlsh._parallel import Progress, no_progress
+from openlsh._spark import java
 from openlsh._spark.errors import FirstMessage, spark_errors
 
 PARTITION_BYTES = 128 << 20
@@ -47,9 +48,8 @@ class Stages:
 
         Its RDD keeps the lineage, and with it the partitioning that was chosen this once.
         """
-        java = self.session._jsparkSession.createDataFrame(frame._jdf.rdd(), frame._jdf.schema())
-        cut = self.persist(type(frame)(java, self.session))
-        count = cut.select()._jdf.rdd().count()  # One job, where count() takes two.
+        cut = self.persist(java.without_plan(frame))
+        count = java.count(cut)
         self.relay_warning()
         return Held(cut, count)
 

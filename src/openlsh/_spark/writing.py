@@ -11,7 +11,6 @@ import pyarrow as pa
 from py4j.protocol import Py4JError
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
-from pyspark.sql.pandas.types import to_arrow_schema
 
 from openlsh._errors import UsageError, warn
 from openlsh._output.files import STDOUT, Output, Outputs
@@ -127,10 +126,8 @@ def write_result(
     held = frame, count = stages.hold(table.frame)
     stages.begin("writing")
     frame = in_pieces(frame, table.order, count * ROW_BYTES).drop(*_POSITIONS)
-    fields = [
-        (each.name, id_types.get(each.name, each.type)) for each in to_arrow_schema(frame.schema)
-    ]
-    schema = pa.schema(fields)
+    own = frame.limit(0).toArrow().schema
+    schema = pa.schema((each.name, id_types.get(each.name, each.type)) for each in own)
     if isinstance(destination, Output):
         write_table(_typed(_collected(frame), schema), destination)
     elif destination.suffix == ".parquet":
