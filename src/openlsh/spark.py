@@ -164,7 +164,7 @@ def hamming_pairs(
     *,
     order: str,
     radius: int,
-    code: str = "code",
+    column: str = "code",
     id: str | None = None,
     recall: float = 0.99,
     seed: int = 0,
@@ -175,7 +175,7 @@ def hamming_pairs(
     :func:`openlsh.vectors.hamming_pairs`.
 
     Args:
-        code: The column of codes: binary, 64-bit integers, or arrays of bytes or booleans.
+        column: The column of codes: binary, 64-bit integers, or arrays of bytes or booleans.
     """
     radius, recall = (
         whole_number("radius", radius, 0, MOST_BITS),
@@ -184,7 +184,7 @@ def hamming_pairs(
     seed = whole_number("seed", seed, 0, 2**64 - 1)
     with running(frames.session_of(codes, "codes")) as stages:
         source = frames.Source(codes, "codes", order, id)
-        found = hamming.hamming_pairs(stages, source, code, radius, recall, seed)
+        found = hamming.hamming_pairs(stages, source, column, radius, recall, seed)
         return _sorted(stages, found).frame
 
 

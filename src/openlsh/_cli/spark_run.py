@@ -7,8 +7,8 @@ from typing import Any
 
 from openlsh._cli import summary
 from openlsh._cli.console import progress_bar
-from openlsh._cli.options import JOB_OPTIONS, READ_OPTIONS, pick
-from openlsh._cli.reading import refuse_overlap
+from openlsh._cli.options import JOB_OPTIONS, pick
+from openlsh._cli.reading import refuse_overlap, side_options
 from openlsh._errors import UsageError
 from openlsh._output.files import Output, Outputs
 from openlsh._spark.corpus import REFERENCE, Settings
@@ -32,45 +32,48 @@ _LOCAL_OPTIONS = {
 
 def run(command: str, options: dict[str, Any]) -> None:
     settings = Settings.checked(**pick(options, JOB_OPTIONS))
-    request = replace(make_request(**pick(options, READ_OPTIONS)), sets=settings.sets)
-    _check(options, request)
+    sides = 2 if options.get("against") else 1
+    asked = (make_request(**side_options(options, side, sides)) for side in range(sides))
+    requests = [replace(request, sets=settings.sets) for request in asked]
+    _check(options, requests)
     with progress_bar(options["quiet"]) as progress, warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pyspark|py4j")
         logging.disable()  # Py4J logs each failure with its traceback.
         try:
             with connect(options["master"]) as session, running(session, progress) as stages:
-                said = _Run(stages, settings, request, options).perform(command)
+                said = _Run(stages, settings, requests, options).perform(command)
         finally:
             logging.disable(logging.NOTSET)
     summary.sum_up(options["quiet"], said)
 
 
-def _check(options: dict[str, Any], request: Request) -> None:
+def _check(options: dict[str, Any], requests: list[Request]) -> None:
     """What can be refused before Java starts."""
     for name, fix in _LOCAL_OPTIONS.items():
         if options.get(name) is not None:
             raise UsageError(f"`{name}` does not work with the `engine` spark. {fix}.")
     if not options["inputs"] or STDIN in (*options["inputs"], *options.get("against", ())):
         raise UsageError("Spark cannot read standard input. Name files that all its machines see.")
-    if request.format not in (None, "jsonl", "parquet") or request.encoding not in (None, "utf-8"):
+    formats, encoding = {request.format for request in requests}, requests[0].encoding
+    if formats - {None, "jsonl", "parquet"} or encoding not in (None, "utf-8"):
         raise UsageError("Spark reads only Parquet, and JSONL in UTF-8. Use the local `engine`.")
 
 
 class _Run:
     def __init__(
-        self, stages: Stages, settings: Settings, request: Request, options: dict[str, Any]
+        self, stages: Stages, settings: Settings, requests: list[Request], options: dict[str, Any]
     ) -> None:
         self._stages, self._settings, self._options = stages, settings, options
         self._job, self._skips = SparkJob(stages, settings), Skips()
         paths = self._paths = Paths(stages.session)
-        inputs = paths.find(options["inputs"], request.format)
-        against = paths.find(options.get("against", ()), request.format)
+        inputs = paths.find(options["inputs"], requests[0].format)
+        against = paths.find(options.get("against", ()), requests[-1].format)
         self._files: list[File] = [*inputs, *against]
         refuse_overlap([file.path for file in self._files])
         several = len(self._files) > 1
-        scored = replace(request, score=settings.keep.field)
+        scored = replace(requests[0], score=settings.keep.field)
         self._sides = [Files(paths, inputs, scored, name_files=several)]
-        self._sides += [Files(paths, against, request, name_files=several)] if against else []
+        self._sides += [Files(paths, against, requests[1], name_files=several)] if against else []
 
     def perform(self, command: str) -> str:
         """Gives the summary."""
@@ -106,7 +109,8 @@ class _Run:
         gone = removed.select("index").toDF("row")
         kept = corpus.input.select("row", "record").join(gone, "row", "left_anti")
         write_kept(kept, sum(report.size for report in first.reports), first.layout, kept_output)
-        return summary.of_dedup(count, corpus.read)
+        leaked = removed.where("kept_in = 'reference'").count() if self._sides[1:] else None
+        return summary.of_dedup(count, corpus.read, leaked)
 
     def _pairs(self, output: Output | Folder) -> str:
         self._load()

@@ -10,10 +10,10 @@ from typing import Any
 
 import httpx2
 
-import openlsh
 from openlsh._sources.base import SourceError
 from openlsh._sources.feed import Feed, Setback
 from openlsh._sources.live import ANSWER_SECONDS, LONGEST_MESSAGE, LONGEST_WAIT, json_object
+from openlsh._version import __version__
 from openlsh.formats._line_formats import read_posts
 
 _LONGEST_PAGE = 8 * LONGEST_MESSAGE
@@ -78,7 +78,7 @@ class Request:
         headers = {
             "Authorization": f"Bearer {self._token}",
             "Accept-Encoding": "identity",  # So that the limits on size mean something.
-            "User-Agent": f"openlsh/{openlsh.__version__}",
+            "User-Agent": f"openlsh/{__version__}",
         }
         # Reads need no time-out: whoever tires of waiting closes the feed.
         timeout, traced = httpx2.Timeout(ANSWER_SECONDS, read=None), {"trace": trace}

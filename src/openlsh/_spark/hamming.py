@@ -36,7 +36,7 @@ CELL_BYTES = 256 << 20
 def hamming_pairs(
     stages: Stages, source: Source, code: str, radius: int, recall: float, seed: int
 ) -> tables.Table:
-    column, kind = source.field("code", code)
+    column, kind = source.field("column", code)
     frame, count = source.rows(stages, column.alias("code"), dense=True)
     frame = stages.persist(frame)
     bits = _bits(frame, kind, code)

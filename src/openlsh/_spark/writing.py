@@ -95,7 +95,11 @@ class Destinations:
 
     def table(self, path: str) -> Output | Folder:
         destination = self._open(path)
-        table_format(cast(Output, destination))
+        kind = table_format(cast(Output, destination))
+        if isinstance(destination, Folder) and kind in ("json", "xlsx"):
+            raise UsageError(
+                f"Spark cannot write {kind} in parts. Name a local file, or use jsonl."
+            )
         return destination
 
     def records(self, path: str, layout: Layout) -> Output | Folder:
