@@ -8,7 +8,7 @@ namespace {
 nb::list instruction_sets() {
   nb::list names;
   names.append("baseline");
-#if defined(__x86_64__)
+#if defined(X86_KERNELS)
   if (!(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
         __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("popcnt")))
     return names;
