@@ -5,6 +5,8 @@ command line shows that as ``--skip-bad``.
 """
 
 import operator
+import re
+import shlex
 import sys
 import warnings
 from collections.abc import Iterator
@@ -55,9 +57,25 @@ def import_extra(module: str, extra: str) -> Any:
         return import_module(module)
     except ImportError as error:
         raise OpenLSHError(
-            f"This needs {module}, which comes with the extra {extra}. "
-            f'In the openlsh source folder, run: pip install ".[{extra}]"'
+            f"This needs {module}, which comes with the extra {extra}. {_how_to_install(extra)}"
         ) from error
+
+
+def _how_to_install(extra: str) -> str:
+    """Name the extra's packages: openlsh is on no index, and its source may not be at hand."""
+    from importlib import metadata  # It is slow to load.
+
+    try:
+        installed = metadata.distribution("openlsh")
+    except metadata.PackageNotFoundError:
+        return f'In the openlsh source folder, run: pip install ".[{extra}]"'
+    clause = re.compile(rf"""(;| and) *extra *== *["']{extra}["']$""")
+    needed = [clause.sub("", line) for line in installed.requires or [] if clause.search(line)]
+    if (installed.read_text("INSTALLER") or "").strip() == "uv":  # Its environments have no pip.
+        command = ["uv", "pip", "install", "--python", sys.executable]
+    else:
+        command = [sys.executable, "-m", "pip", "install"]
+    return f"To add it, run: {shlex.join(command + needed)}"
 
 
 def whole_number(name: str, value: Any, least: int, most: int) -> int:
