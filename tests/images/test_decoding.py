@@ -150,7 +150,7 @@ def test_a_missing_extra_is_named():
     done = run_python(
         "import sys; sys.modules['PIL'] = None\nfrom openlsh import images; images.pairs('.')"
     )
-    assert 'pip install ".[images]"' in done.stderr
+    assert "the extra images" in done.stderr and "'pillow>=" in done.stderr
 
 
 def test_pillows_settings_stay_as_they_are(tmp_path):

@@ -187,4 +187,4 @@ def test_the_missing_extra_is_named(cli, monkeypatch, source, module):
     loopback_only(monkeypatch)
     Path(f"{module}.py").write_text("raise ImportError")
     env = os.environ | {"PYTHONPATH": str(Path.cwd())}
-    assert '".[web]"' in cli(*ADD, "--source", source, "--max-posts", 1, env=env, code=1).err
+    assert f"'{module}>=" in cli(*ADD, "--source", source, "--max-posts", 1, env=env, code=1).err

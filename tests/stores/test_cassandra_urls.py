@@ -164,7 +164,7 @@ def test_an_unknown_host(monkeypatch):
 @pytest.mark.parametrize(
     "absent, words",
     [
-        (["cassandra"], 'pip install ".[cassandra]"'),
+        (["cassandra"], "'cassandra-driver>="),
         (["cassandra.io.libevwrapper", "asyncore"], "pip install pyasyncore"),
     ],
 )
