@@ -1,0 +1,1 @@
+"""Builds the package, installs it as users would, and makes it do its jobs."""
