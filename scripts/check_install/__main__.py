@@ -96,6 +96,10 @@ class Check:
     def _floors(self, env: Environment, *options: str) -> None:
         if self.lowest:
             env.uv_install("--resolution=lowest-direct", "-r", ROOT / "pyproject.toml", *options)
+            # Whatever is installed later must not raise them.
+            pins = env.folder / "floors.txt"
+            pins.write_text(env.run("uv", "pip", "freeze", "--python", env.bin / "python").stdout)
+            env.variables["UV_CONSTRAINT"] = str(pins)
 
 
 def passes(name: str, step: Callable[[], None]) -> bool:
