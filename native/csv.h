@@ -94,9 +94,8 @@ class CsvScanner {
       at_ = after;
       return true;
     }
-    const uint8_t* const line_end =
-        find(at_, [](const Block& block) { return block.equal('\r') | block.equal('\n'); });
-    unsure |= separator_ != '\t' && line_end <= close;
+    auto ends_line = [](uint8_t byte) { return byte == '\r' || byte == '\n'; };
+    unsure |= separator_ != '\t' && (close == end_ || std::any_of(at_, close, ends_line));
     return false;
   }
 

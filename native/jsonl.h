@@ -63,6 +63,7 @@ class JsonScanner {
   bool object(size_t depth, uint64_t wanted, size_t matched) {
     ++at_;
     if (take('}')) return true;
+    uint64_t entered = 0;
     do {
       uint8_t* const start = to_;
       if (!take('"') || !string() || !take(':')) return false;
@@ -77,6 +78,8 @@ class JsonScanner {
           deeper |= rest & -rest;
         }
       }
+      if (deeper & entered) return false;  // A repeated key takes back what was found under it.
+      entered |= deeper;
       to_ = start;
       const Kind kind = value(depth + 1, deeper, matched + key.size() + 1);
       if (kind == kMissing) return false;
