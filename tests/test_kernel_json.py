@@ -120,6 +120,15 @@ def test_half_a_surrogate_pair_is_replaced(each_kernel):
     assert rows[0][0][1].decode() == "\ufffd \ufffd\ufffdA\ufffd"
 
 
+def test_a_repeated_key_above_a_field_is_left_to_the_parser(each_kernel):
+    assert scan(each_kernel, b'{"a":{"b":1},"a":{}}')[1] == [UNSURE]
+
+
+def test_the_parser_keeps_infinity_as_the_scanner_does(each_kernel):
+    line = b'{"text":-Infinity,"id":NaN}'
+    assert scan(each_kernel, line)[2] == [expected(line)]
+
+
 def test_deep_nesting_is_left_to_the_parser(each_kernel):
     assert scan(each_kernel, b'{"text":' + b"[" * 100_000)[1] == [UNSURE]
     assert scan(each_kernel, b'{"text":[[1]]}')[2][0][0][0] == NESTED

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from openlsh.formats._html import visible_text
 from openlsh.formats._json_text import parse_object
+from openlsh.formats._stream import RECORD_LIMIT
 
 
 class LineFormat(Protocol):
@@ -84,7 +85,10 @@ def read_posts(record: str) -> list[tuple[str, str]]:
         raise ValueError("neither a post nor a notice that is known")
     try:
         included = {post["id"]: post for post in whole.get("includes", {}).get("tweets", [])}
-        return [(str(p.get("id_str") or p["id"]), _clean(_full_text(p, included))) for p in posts]
+        found = [(str(p.get("id_str") or p["id"]), _full_text(p, included)) for p in posts]
+        if sum(len(text) for _, text in found) > RECORD_LIMIT:  # Retweets repeat their original.
+            raise ValueError(f"its posts' texts are over the limit of {RECORD_LIMIT >> 20} MB")
+        return [(key, _clean(text)) for key, text in found]
     except (KeyError, TypeError, AttributeError):
         raise ValueError("a post needs an id and a text") from None
 

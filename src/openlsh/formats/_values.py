@@ -13,6 +13,7 @@ from openlsh.formats._json_text import Integer, Literal
 
 ABSENT = object()  # In place of a field that a record lacks.
 COLLECTIONS = (list, tuple, Set, np.ndarray)
+_LONGEST_PATH = 200  # Each of an object's leaves has a copy of the path to it.
 
 
 class Position:
@@ -76,10 +77,11 @@ def lookup(record: Mapping[str, Any], path: str) -> Any:
     return found
 
 
-def leaves(record: Mapping[str, Any], depth: int = 8) -> Iterable[tuple[str, Any]]:
+def leaves(record: Mapping[str, Any], depth: int = 8, above: str = "") -> Iterable[tuple[str, Any]]:
     """Each dotted path that leads to something other than an object, and what that is."""
     for key, value in record.items():
-        if isinstance(value, Mapping) and value and depth:
-            yield from ((f"{key}.{path}", leaf) for path, leaf in leaves(value, depth - 1))
+        path = above + key
+        if isinstance(value, Mapping) and value and depth and len(path) < _LONGEST_PATH:
+            yield from leaves(value, depth - 1, f"{path}.")
         else:
-            yield key, value
+            yield path, value
