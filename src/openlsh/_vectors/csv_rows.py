@@ -24,7 +24,7 @@ from openlsh.formats._shard import Request
 from openlsh.formats._stream import RecordTooLarge, Stream
 
 _SEPARATORS = b"\t", b";", b"|", b",", b" "
-_NUMBER = re.compile(r"[-+−]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+−]?((\d++[.,]?\d*+|[.,]\d+)(e[-+]?\d+)?|nan|inf(inity)?)", re.IGNORECASE)
 _INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
 
 
@@ -51,6 +51,7 @@ class CsvRows:
         stream.allow_any_encoding()
         self._stream, self._metric, self.name = stream, wanted.metric, stream.name
         dialect, self._width, self._spaced = self._find_dialect()
+        dialect.check_width(self.name, "Save it as .npy or Parquet")
         self._separator = dialect.separator
         rows = [[*row, *[""] * self._width][: self._width] for row in dialect.rows]
         first = self._first_row(dialect.rows)

@@ -15,13 +15,20 @@ from openlsh._spans import Spans
 from openlsh.formats._bytes import ByteShard, scan_buffer, scanned_columns
 from openlsh.formats._fields import EMPTY_LINE, UNSURE, Values
 from openlsh.formats._framing import Lines
-from openlsh.formats._header import SAMPLE_ROWS, find_header, known_names, reach, use_header
+from openlsh.formats._header import (
+    SAMPLE_ROWS,
+    column_names,
+    find_header,
+    known_names,
+    reach,
+    use_header,
+)
 from openlsh.formats._json_text import decode_line
 from openlsh.formats._shard import Batch, Request, Selection
 from openlsh.formats._stream import Stream
 
 ONE_COLUMN = b"\n"  # As a separator.
-_MOST_COLUMNS = 16_384
+MOST_COLUMNS = 16_384
 DECLARATION = re.compile(rb'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 
 
@@ -34,6 +41,7 @@ class Dialect:
     ends: list[int]  # Each row's, in the file.
     header: int
     names: int  # As known_names() gives it.
+    too_wide: bool  # Whether the header goes on past the columns that were read.
 
     @classmethod
     def of(
@@ -44,9 +52,9 @@ class Dialect:
         ends = _scan(one_span(data), separator, 0, [])[1][:SAMPLE_ROWS]
         records = Spans.end_to_end(data, np.diff(ends, prepend=0))
         counts = [record.count(separator) + 1 for record in records.tolist()]
-        width = 1 if separator == ONE_COLUMN else min(max(counts, default=1), _MOST_COLUMNS)
+        width = 1 if separator == ONE_COLUMN else min(max(counts, default=1), MOST_COLUMNS)
         output = scan_buffer(data)
-        _, _, starts, stops, _ = kernel.scan_csv(
+        _, status, starts, stops, _ = kernel.scan_csv(
             records, separator[0], width, [*range(width)], output
         )
         cells = Spans(output, starts, stops).strings()
@@ -57,7 +65,14 @@ class Dialect:
         ]
         header = find_header(rows, request)
         names = known_names(rows[header], request) if rows else 0
-        return cls(separator, rows, (ends + start).tolist(), header, names)
+        too_wide = (
+            bool(rows) and counts[header] > width == MOST_COLUMNS and status[header] == UNSURE
+        )
+        return cls(separator, rows, (ends + start).tolist(), header, names, too_wide)
+
+    def check_width(self, name: str, fix: str) -> None:
+        if self.too_wide:
+            raise DataError(f"{name} is over the limit of {MOST_COLUMNS:,} columns. {fix}.")
 
     @property
     def width(self) -> int:
@@ -104,6 +119,7 @@ class _CsvRecords(Lines):
 
 class CsvShard(ByteShard):
     def __init__(self, stream: Stream, request: Request, dialect: Dialect, *, tabs: bool) -> None:
+        dialect.check_width(stream.name, "Leave some out, or save it as Parquet")
         super().__init__(stream, request, _CsvRecords(stream, dialect))
         self.separator = dialect.separator
         tabs = tabs if self.separator == ONE_COLUMN else self.separator == b"\t"
@@ -117,7 +133,7 @@ class CsvShard(ByteShard):
                 self, header[: dialect.width], dialect.rows[dialect.header + 1 :]
             )
             # Unnamed columns at the end are columns if the header has their separators.
-            self._spare = [f"column {n + 1}" for n in range(dialect.width, len(header))]
+            self._spare = column_names(header)[dialect.width :]
         elif not stream.fits_head:
             raise DataError(
                 f"{self.name} has no header within its first 256 kB: its first line is too long, "

@@ -59,13 +59,15 @@ def find_header(rows: Rows, request: Request) -> int:
 
 def column_names(header: Sequence[str]) -> list[str]:
     """Made distinct."""
-    names: list[str] = []
-    seen: Counter[str] = Counter()
+    names: dict[str, None] = {}
+    repeats: Counter[str] = Counter()
     for place, cell in enumerate(header, 1):
-        name = cell.strip() or f"column {place}"
-        seen[name] += 1
-        names.append(name if seen[name] == 1 else f"{name} ({seen[name]})")
-    return names
+        name = stem = cell.strip() or f"column {place}"
+        while name in names:
+            repeats[stem] += 1
+            name = f"{stem} ({repeats[stem] + 1})"
+        names[name] = None
+    return list(names)
 
 
 def use_header(shard: Shard, header: Sequence[str], sample: Rows) -> list[str]:
