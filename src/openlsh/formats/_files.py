@@ -56,12 +56,15 @@ class FilesShard(Shard):
         names = [source.name for source in self.inputs[start : start + len(contents)]]
         texts, errors = [], {}
         for row, (name, content) in enumerate(zip(names, contents, strict=True)):
+            is_page = plain_suffix(name) in PAGE_SUFFIXES and not self.request.html
             try:
                 text = decode_document(content, self.request.encoding)
+                text = visible_text(text) if is_page else text
             except UnicodeError:
                 text, errors[row] = "", "it is not text in a known encoding. Give its `encoding`"
-            is_page = plain_suffix(name) in PAGE_SUFFIXES and not self.request.html
-            texts.append(visible_text(text) if is_page else text)
+            except ValueError as error:
+                text, errors[row] = "", str(error)
+            texts.append(text)
         numbers = np.arange(start, start + len(names))
         return self.batch([to_values(texts), to_values(names)], numbers, numbers + 1, errors=errors)
 

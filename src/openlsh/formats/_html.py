@@ -1,10 +1,78 @@
-"""The text of a web page."""
+"""The text of a web page.
+
+Building a page's tree, as HTML prescribes it, takes time in proportion to the elements left open
+for each tag, and to the square of a tag's attributes. And each formatting element that is left open
+is copied into every later paragraph. So a few kB can take gigabytes, and such pages are refused.
+"""
+
+import re
+from collections import Counter
+
+MOST_OPEN = 20_000
+MOST_ATTRIBUTES = 5000  # Of one tag.
+MOST_COPIES = 2_000_000
+
+_FORMATTING = b"b|big|code|em|font|i|s|small|strike|strong|tt|u"
+_STYLED = re.compile(rb"<(?:%s)[\s/]" % _FORMATTING, re.IGNORECASE)
+_TAG = re.compile(rb"<(/?)([a-z][^\s/<>]*+)([^<>]*+)")
+_LONG_TAG = re.compile(rb"<[a-zA-Z][^<>]{%d,}+" % (2 * MOST_ATTRIBUTES))
+_ATTRIBUTE = re.compile(rb"""[^\s/=]++(?:\s*+=\s*+(?:"[^"]*+"?|'[^']*+'?|\S*+))?""")
+_STYLES = frozenset(_FORMATTING.split(b"|"))
+_CLOSE_THEMSELVES = frozenset(
+    b"a area base br col dd dt embed hr img input li link meta p param source tbody td th tr track "
+    b"wbr".split()
+)
 
 
 def visible_text(markup: str) -> str:
-    """Without tags, comments, scripts and styles; with a space between text nodes."""
+    """Without tags, comments, scripts and styles; with a space between text nodes.
+
+    Raises ValueError for a page that is past the limits.
+    """
     from selectolax.lexbor import LexborHTMLParser
 
-    page = LexborHTMLParser(markup.encode("utf-8", "replace"))
+    data = markup.encode("utf-8", "replace")
+    if fault := _crowded_tag(data) or _left_open(data):
+        raise ValueError(f"the HTML {fault}")
+    page = LexborHTMLParser(data)
     page.strip_tags(["script", "style"])
     return " ".join(page.root.text(separator=" ").split()) if page.root else ""
+
+
+def _crowded_tag(data: bytes) -> str | None:
+    if any(len(_ATTRIBUTE.findall(tag)) > 1 + MOST_ATTRIBUTES for tag in _LONG_TAG.findall(data)):
+        return f"has a tag that is over the limit of {MOST_ATTRIBUTES:,} attributes"
+    return None
+
+
+def _left_open(data: bytes) -> str | None:
+    """An estimate, from the tags alone."""
+    tags = data.count(b"<")
+    if tags <= MOST_OPEN and (
+        tags * tags <= MOST_COPIES or tags * len(_STYLED.findall(data)) <= MOST_COPIES
+    ):
+        return None
+    opened: dict[bytes, list[bytes]] = {}  # By name, each one's attributes.
+    styles: Counter[bytes] = Counter()  # Of equal formatting elements, only a few are copied.
+    depth = copies = 0
+    for tag in _TAG.finditer(data.lower()):
+        closes, name, attributes = tag.groups()
+        if not closes:
+            copies += len(styles)
+            is_empty = attributes.endswith(b"/") and (opened.get(b"svg") or opened.get(b"math"))
+            if name not in _CLOSE_THEMSELVES and not is_empty:
+                opened.setdefault(name, []).append(attributes)
+                depth += 1
+                if name in _STYLES:
+                    styles[name + attributes] += 1
+        elif name != b"option" and opened.get(name):
+            style, depth = name + opened[name].pop(), depth - 1
+            if name in _STYLES and (left := styles.pop(style) - 1):
+                styles[style] = left
+            if name == b"select":  # Until here, each option costs what an open element does.
+                depth -= len(opened.pop(b"option", ()))
+        if depth > MOST_OPEN:
+            return f"is over the limit of {MOST_OPEN:,} elements that are open at once"
+        if copies > MOST_COPIES:
+            return f"leaves formatting open, over the limit of {MOST_COPIES:,} copies of it"
+    return None

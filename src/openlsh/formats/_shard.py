@@ -208,6 +208,9 @@ class Shard(ABC):
             lacking[np.asarray(passed_over, int)] = False
             message = f"it has no field {listed(self.text_fields)}, and `text` names no other"
             errors = dict.fromkeys(np.flatnonzero(lacking).tolist(), message) | errors
+        joined = _join([column.spans for column in texts], b"" if sets else b" ")
+        if self.request.html and not sets:
+            joined = _visible(joined, errors)
         problems = []
         if errors or len(passed_over):
             good = np.ones(count, bool)
@@ -217,11 +220,8 @@ class Shard(ABC):
                 Problem(int(before[row]), line_of(row), message)
                 for row, message in sorted(errors.items())
             ]
-            texts = [column.take(good) for column in texts]
+            joined = joined.take(good)
             ids, scores, starts, ends = ids.take(good), scores.take(good), starts[good], ends[good]
-        joined = _join([column.spans for column in texts], b"" if sets else b" ")
-        if self.request.html and not sets:
-            joined = Spans.of([utf8(visible_text(text)) for text in joined.strings()])
         ids, scores = (Values(v.spans.packed(), v.kinds) for v in (ids, scores))
         return Batch(self, joined, ids, scores, starts, ends, line_of(count), problems, sets)
 
@@ -253,6 +253,17 @@ class Shard(ABC):
             return errors
         message = f"the id {self.id_field!r} is not a single value. Choose another with `id`"
         return errors | dict.fromkeys(np.flatnonzero(unusable).tolist(), message)
+
+
+def _visible(pages: Spans, errors: dict[int, str]) -> Spans:
+    """Their texts. Those that cannot be read are added to `errors`."""
+    texts = [b""] * len(pages)
+    for row, page in enumerate(pages.strings()):
+        try:
+            texts[row] = utf8(visible_text(page))
+        except ValueError as error:
+            errors.setdefault(row, str(error))
+    return Spans.of(texts)
 
 
 def _join(columns: Sequence[Spans], separator: bytes) -> Spans:
