@@ -2,8 +2,10 @@
 
 import re
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,9 @@ from openlsh.formats._storage import InputFile, SpooledFile
 from openlsh.formats._values import to_values
 
 Sheet = list[list[Any]]
+MOST_BYTES = 1 << 30  # Unpacked.
+MOST_ROWS = 1 << 20  # Of a sheet, as in Excel.
+MOST_CELLS = 50_000_000  # With the empty ones before a row's last.
 _ROWS_AT_ONCE = 8192
 _ESCAPED = re.compile("_x([0-9A-Fa-f]{4})_")  # How Excel stores a control character.
 
@@ -61,10 +66,14 @@ class XlsxShard(Shard):
         with self._file.open() as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About styles and extensions, which we do not read.
             try:
+                with zipfile.ZipFile(file) as archive:  # No part is unpacked past its stated size.
+                    self._check_size(sum(part.file_size for part in archive.infolist()))
                 book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas)
                 for sheet in book.worksheets:
                     sheet.reset_dimensions()  # Some programs write wrong ones.
-                sheets = {s.title: [*map(_values, s.values)] for s in book.worksheets}
+                sheets = self._read_sheets(book.worksheets)
+                if not sheets:
+                    raise ValueError("it has no sheet of cells")
             except (OpenLSHError, MemoryError):
                 raise
             except Exception as error:  # Zip, XML and openpyxl each have their own.
@@ -72,6 +81,33 @@ class XlsxShard(Shard):
                     f"{self.name} is damaged or not an xlsx workbook ({error}). Save it again."
                 ) from error
         return sheets, [s.title for s in book.worksheets if s.sheet_state == "visible"]
+
+    def _read_sheets(self, worksheets: list[Any]) -> dict[str, Sheet]:
+        """A few bytes can place a cell anywhere, and fill it with a long string of the book's."""
+        sheets: dict[str, Sheet] = {}
+        cells = characters = 0
+        for sheet in worksheets:
+            rows = sheets[sheet.title] = []
+            for row in sheet.values:
+                cells += len(row) or 1
+                if len(rows) == MOST_ROWS:
+                    raise self._too_large(f"{MOST_ROWS:,} rows in a sheet")
+                if cells > MOST_CELLS:
+                    raise self._too_large(f"{MOST_CELLS:,} cells")
+                characters += sum(len(cell) for cell in filter(None, row) if type(cell) is str)
+                self._check_size(characters)
+                rows.append(_values(row))
+        return sheets
+
+    def _check_size(self, size: int) -> None:
+        if size > MOST_BYTES:
+            raise self._too_large(f"{MOST_BYTES >> 30} GB unpacked")
+
+    def _too_large(self, limit: str) -> DataError:
+        return DataError(
+            f"{self.name} is over the limit of {limit}, as a workbook is held in memory. "
+            "Save the sheet as CSV."
+        )
 
     def describe(self) -> str:
         return super().describe().replace("xlsx", f"xlsx (sheet {self.title!r})", 1)
@@ -122,10 +158,10 @@ def _cell(row: list[Any], place: int) -> Any:
 
 def _values(row: tuple[Any, ...]) -> list[Any]:
     """Without the empty cells at its end."""
-    cells = [
-        _ESCAPED.sub(lambda code: chr(int(code[1], 16)), cell) if isinstance(cell, str) else cell
-        for cell in row
-    ]
+    cells = list(row)
+    for place in compress(range(len(row)), row):
+        if isinstance(cell := row[place], str):
+            cells[place] = _ESCAPED.sub(lambda code: chr(int(code[1], 16)), cell)
     while cells and cells[-1] in (None, ""):
         cells.pop()
     return cells
