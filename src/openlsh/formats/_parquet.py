@@ -17,6 +17,7 @@ from openlsh.formats._storage import InputFile, SpooledFile
 from openlsh.formats._stream import CHUNK
 
 _MOST_ROWS = 1 << 15
+_MOST_BYTES, _GROWTH = 4 * CHUNK, 8  # Of a batch.
 
 
 @contextmanager
@@ -26,7 +27,7 @@ def open_parquet(name: str, stored: InputFile | SpooledFile) -> Iterator[Any]:
         try:
             with source:
                 yield pq.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False)
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, UnicodeError) as error:
             if isinstance(error, MemoryError):
                 raise
             raise DataError(
@@ -64,26 +65,42 @@ class ParquetShard(ParquetRows):
         self._file = file
         with open_parquet(name, file) as parquet:
             self.schema, metadata = parquet.schema_arrow, parquet.metadata
+            self.paths = [metadata.schema.column(i).path for i in range(metadata.num_columns)]
+            groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
         super().__init__(name, request, self.schema)
         self.columns = self.schema.names
-        self.paths = [metadata.schema.column(i).path for i in range(metadata.num_columns)]
-        groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
-        size = sum(group.total_byte_size for group in groups)
-        self._batch_rows = max(min(CHUNK * metadata.num_rows // (size + 1), _MOST_ROWS), 1)
-        self._rows = metadata.num_rows
-        self.compression = groups[0].column(0).compression if groups else "SNAPPY"
+        self._rows = sum(max(group.num_rows, 0) for group in groups)
+        size = sum(max(group.total_byte_size, 0) for group in groups)
+        self._batch_rows = max(min(CHUNK * self._rows // (size + 1), _MOST_ROWS), 1)
+
+    @property
+    def compression(self) -> str:
+        with open_parquet(self.name, self._file) as parquet:
+            # A read reports damage to a column's metadata. Asking for that aborts the process.
+            groups = [0] if parquet.num_row_groups else []
+            if next(parquet.iter_batches(1, groups, use_threads=False), None) is None:
+                return "SNAPPY"
+            return str(parquet.metadata.row_group(0).column(0).compression)
 
     @property
     def layout(self) -> object:
         return self.format, str(self.schema.remove_metadata())
 
     def _batches(self, columns: list[str] | None, size: int) -> Iterator[tuple[int, Any]]:
-        """Each batch of rows, after the number of its first."""
-        start = 0
+        """Each batch of up to `size` rows, after the number of its first.
+
+        A file's stated sizes count a value once, however many rows repeat it. So batches start
+        small, and each is sized by the bytes that the one before turned out to have.
+        """
+        start, count = 0, 1
         with open_parquet(self.name, self._file) as parquet:
-            for rows in parquet.iter_batches(size, columns=columns, use_threads=False):
+            for rows in parquet.iter_batches(count, columns=columns, use_threads=False):
+                rows.validate()
                 yield start, rows
                 start += len(rows)
+                fitting = len(rows) * _MOST_BYTES // (rows.nbytes + 1)
+                count = max(min(size, count * _GROWTH, fitting), 1)
+                parquet.reader.set_batch_size(count)
 
     def blocks(self) -> Iterator[Callable[[], Batch]]:
         size = max(self._batch_rows * (self.request.chunk or CHUNK) // CHUNK, 1)
@@ -120,4 +137,11 @@ class ParquetShard(ParquetRows):
             for place, field in enumerate(rows.schema):
                 if getattr(field.type, "unit", None) == "ns":  # Python's times have no nanoseconds.
                     rows = rows.set_column(place, field.name, rows.column(place).cast(pa.string()))
-            yield rows.to_pylist()
+            try:
+                records = rows.to_pylist()
+            except (ValueError, OverflowError, pa.ArrowException) as error:
+                raise DataError(
+                    f"{self.name} holds a value that cannot be converted ({error}). Write it as "
+                    "Parquet, or mend it."
+                ) from error
+            yield records
