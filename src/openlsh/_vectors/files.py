@@ -1,6 +1,7 @@
 """Reading a file of vectors or bit codes: .npy, Parquet or text."""
 
 import io
+import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -72,7 +73,7 @@ def _read_npy(stream: Stream, wanted: Wanted) -> Rows:
             array = np.load(file.path, mmap_mode="r", allow_pickle=False)
         else:
             with file.open() as spooled:
-                array = np.load(io.BytesIO(spooled.read()), allow_pickle=False)
+                array = _array_in(spooled.read())
     except MemoryError:
         raise
     except Exception as error:  # NumPy parses the header as Python, with errors of many kinds.
@@ -81,6 +82,16 @@ def _read_npy(stream: Stream, wanted: Wanted) -> Rows:
             "array of numbers with numpy.save."
         ) from error
     return Rows(np.asarray(array), None, 0, f"{array.dtype.name} of shape {array.shape}")
+
+
+def _array_in(data: bytes) -> Array:
+    """``numpy.load`` would allocate whatever the header claims."""
+    file, npy = io.BytesIO(data), np.lib.format
+    is_first = npy.read_magic(file) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first else npy.read_array_header_2_0
+    shape, by_columns, dtype = read_header(file)
+    values = np.frombuffer(data, dtype, math.prod(shape), file.tell())
+    return values.reshape(shape, order="F" if by_columns else "C")
 
 
 def _read_parquet(stream: Stream, wanted: Wanted) -> Rows:
@@ -95,6 +106,7 @@ def _read_parquet(stream: Stream, wanted: Wanted) -> Rows:
         edges = {n: first[n].to_pylist() for n in (names[0], names[-1]) if kinds[n] == NUMBER}
         choice = columns.choose(stream.name, kinds, edges, wanted)
         table = parquet.read(list({*choice.values, *filter(None, [choice.id])}))
+        table.validate(full=True)
     with about(stream.name):
         ids = table[choice.id] if choice.id else None
         if ids is not None and not pa.types.is_integer(ids.type):

@@ -107,7 +107,7 @@ class Folder:
         try:
             manifest: Json = json.loads(text)
             kind, newer = manifest["kind"], manifest["format"] > FORMAT
-        except (ValueError, KeyError, TypeError):
+        except (ValueError, KeyError, TypeError, RecursionError):
             kind = newer = False
         if kind != _KIND:
             raise self.damaged(f"its {_MANIFEST} cannot be read")
@@ -133,6 +133,8 @@ class Folder:
         for name, (dtype, shape, offset) in entry["arrays"].items():
             if dtype not in _TYPES or offset % _ALIGNMENT:
                 raise ValueError(f"{name} is of no known type")
+            if not all(type(number) is int and 0 <= number < 2**63 for number in [offset, *shape]):
+                raise ValueError(f"{name} is of no possible shape")
             if offset + math.prod(shape) * np.dtype(dtype).itemsize > size:
                 raise ValueError(f"{entry['file']} is cut short")
             arrays[name] = np.frombuffer(memory, dtype, math.prod(shape), offset).reshape(shape)
@@ -148,7 +150,7 @@ class Folder:
             try:
                 yield
             finally:
-                with suppress(OSError, ValueError):
+                with suppress(OSError, ValueError, RecursionError):
                     self._sweep()
                 fcntl.flock(lock, fcntl.LOCK_UN)  # A forked child would keep it beyond close().
 
