@@ -15,6 +15,7 @@ from openlsh._families.hyperplanes import random_planes
 from openlsh._parallel import Pool
 from openlsh._spans import to_arrow
 from openlsh._vectors.blas import single_threaded
+from openlsh._vectors.consistency import check_consistency
 from openlsh._vectors.cosine import encode
 from openlsh._vectors.folder import Folder, Json
 from openlsh._vectors.searching import split_places
@@ -42,10 +43,7 @@ class State:
         while True:
             manifest = folder.read()
             try:
-                if (
-                    manifest["scheme"] != SCHEME
-                    or manifest.keys() < empty_manifest(None, {}).keys()
-                ):
+                if manifest["scheme"] != SCHEME:
                     raise ValueError("its settings are not known")
                 basis = folder.arrays(manifest["basis"]) if manifest["basis"] else {}
                 segments = [
@@ -53,6 +51,7 @@ class State:
                     or Segment.load(folder, entry)
                     for entry in manifest["segments"]
                 ]
+                check_consistency(manifest, basis, segments)
                 return cls(folder, manifest, basis, segments)
             except FileNotFoundError as error:
                 if not folder.has_changed():  # Or a writer has just merged it away.
