@@ -117,10 +117,11 @@ class Cache:
         """Start a damaged file afresh, once. After any other failure, go on without it."""
         try:
             yield
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, UnicodeError) as error:  # SQLite may quote the damage.
             assert self._path
             self._close()
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE and not self._replaced:
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if (code in _DAMAGE or isinstance(error, UnicodeError)) and not self._replaced:
                 self._replaced = True
                 with suppress(OSError):
                     self._path.unlink()

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 from urllib.parse import quote_from_bytes, unquote_to_bytes
 
+from openlsh._errors import DataError
 from openlsh._images.decoding import reading
 from openlsh._images.files import printable, stamp
 
@@ -30,8 +31,10 @@ class Entry:
 
     @classmethod
     def of_row(cls, row: str) -> Self:
-        _, stamp, content, path = row.split(" ", 3)
-        return cls(os.fsdecode(unquote_to_bytes(path)), stamp, content)
+        parts = row.split(" ", 3)
+        if len(parts) < 4 or b"\0" in (path := unquote_to_bytes(parts[3])):
+            raise DataError(f"The index is damaged: {row!r:.80} names no file. Build it anew.")
+        return cls(os.fsdecode(path), parts[1], parts[2])
 
     @property
     def id(self) -> str:

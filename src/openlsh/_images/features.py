@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from openlsh._arrays import Array
+from openlsh._errors import DataError
 from openlsh._images.decoding import Source, load, pillow
 from openlsh._images.model import WHOLE, Box, Model
 
@@ -56,6 +57,8 @@ class Encoder:
         image = load(source, least=math.ceil(max(self._model.size) / narrowest))
         features = np.array([self._model.features(image, box) for box in boxes])
         if self._common is not None:
+            if len(self._common) != features.shape[1]:
+                raise DataError("The index's settings do not fit its model. Build it anew.")
             features -= (features * self._common).sum(axis=1, keepdims=True) * self._common
         return sign_codes(features, self._bits, self._seed)
 

@@ -184,6 +184,8 @@ class Index:
                 f"The index {self._name} has codes of the scheme {stored.get('scheme')}, and this "
                 f"release makes {SCHEME}. Use the release that made it, or make a new index."
             )
+        if not _is_whole(stored):
+            raise DataError(f"The settings of the index {self._name} are damaged. Build it anew.")
         for name in _DEFAULTS:
             if wanted.get(name, stored[name]) != stored[name]:
                 raise UsageError(
@@ -310,6 +312,17 @@ def _checked_settings(bits: int | None, tiles: bool | None, seed: int | None) ->
     if seed is not None:
         wanted["seed"] = whole_number("seed", seed, 0, 2**63 - 1)
     return wanted
+
+
+def _is_whole(stored: dict[str, Any]) -> bool:
+    kinds = {"bits": int, "tiles": bool, "seed": int, "model": str, "checksum": str}
+    common = stored.get("common", ())
+    return (
+        all(type(stored.get(name)) is kind for name, kind in kinds.items())
+        and 0 < stored["bits"] <= MOST_BITS
+        and stored["seed"] >= 0
+        and (common is None or (type(common) is list and set(map(type, common)) == {float}))
+    )
 
 
 def _spelt(setting: int) -> str:
