@@ -10,6 +10,7 @@ import os
 import time
 from array import array
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from numbers import Integral, Real
@@ -30,6 +31,7 @@ LONGEST_ID = 4096
 _PLAIN, _ZSTD = b"\0", b"\1"
 _LEAST_COMPRESSED = 400  # Bytes. Shorter texts gain little.
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+_LAST_MOMENT = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,12 +76,14 @@ class Codec:
 
     def text(self, row: Row) -> bytes:
         kind, text = row.data[:1], row.data[self._text_start :]
-        if kind == _PLAIN:
+        if kind == _PLAIN and len(row.data) >= self._text_start:
             return text
-        try:
-            return bytes(zstd().decompress(text))
-        except zstd().ZstdError as error:
-            raise StoreError(f"The document {row.id!r} is damaged. Add it again.") from error
+        with suppress(zstd().ZstdError):
+            unpacker = zstd().ZstdDecompressor()
+            text = bytes(unpacker.decompress(text, RECORD_LIMIT + 1))
+            if unpacker.eof:
+                return text
+        raise _damaged(row)
 
     def document(self, text: bytes) -> str | set[str]:
         if self._settings.shingle.unit == "set":
@@ -88,6 +92,8 @@ class Codec:
 
     def matrix_row(self, row: Row) -> MatrixRow:
         text, signature = self.text(row), row.data[1 : self._text_start]
+        if not 0 <= row.added_at < _LAST_MOMENT:
+            raise _damaged(row)
         return MatrixRow(
             id=row.id,
             text=self.document(text),
@@ -95,6 +101,10 @@ class Codec:
             signature=np.frombuffer(signature, "<u4").astype(np.uint32) if signature else None,
             added_at=_EPOCH + row.added_at * _MICROSECOND,
         )
+
+
+def _damaged(row: Row) -> StoreError:
+    return StoreError(f"The document {row.id!r} is damaged. Add it again.")
 
 
 def _decode(text: bytes) -> str:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from openlsh._errors import UsageError
-from openlsh._families.plan import Plan, make_plan
+from openlsh._errors import UsageError, whole_number
+from openlsh._families.plan import MOST_HASHES, Plan, check_threshold, make_plan
 from openlsh._families.text import SCHEME, Shingle, check_seed
 from openlsh.stores._base import StoreError
 
@@ -57,8 +57,14 @@ class Settings:
                 )
             plan = Plan(**{field.name: stored[field.name] for field in fields(Plan)})
             shingle = Shingle.parse(stored["shingle"])
-            return cls(plan, shingle, stored["seed"], stored["keep_signatures"])
-        except (ValueError, KeyError, TypeError) as error:
+            check_threshold(plan.threshold)
+            whole_number("bands", plan.bands, 1, MOST_HASHES)
+            whole_number("rows", plan.rows, 1, MOST_HASHES // plan.bands)
+            whole_number("least_agreement", plan.least_agreement, 0, plan.hashes)
+            if type(stored["keep_signatures"]) is not bool or abs(plan.recall) > 1:
+                raise ValueError
+            return cls(plan, shingle, check_seed(stored["seed"]), stored["keep_signatures"])
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise StoreError(f"The settings of {where} are damaged. Restore a backup.") from error
 
     def dump(self) -> str:
