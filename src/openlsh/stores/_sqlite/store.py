@@ -282,6 +282,8 @@ def _entries(documents: Sequence[tuple[int, bytes]]) -> Iterator[Int64s]:
         return
     numbers = np.array([number for number, _ in documents], np.int64)
     counts = [len(keys) // _KEY.itemsize for _, keys in documents]
+    if any(len(keys) % _KEY.itemsize for _, keys in documents):
+        raise StoreError("A document's buckets are damaged. Copy the matrix to a new store.")
     both = np.frombuffer(b"".join(keys for _, keys in documents), _KEY).astype(np.int64) << 32
     both |= np.repeat(np.arange(len(documents)), counts)
     both.sort()
