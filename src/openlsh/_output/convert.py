@@ -19,6 +19,7 @@ from openlsh.formats._as_text import to_json, to_text
 from openlsh.formats._values import lookup, to_value
 
 _EXCEL_ROWS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1 << 20, 32_767, 15
+_EXCEL_COLUMNS = 16_384
 _NEEDS_EXCEL_ESCAPE = re.compile(
     r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)"
 )
@@ -101,6 +102,10 @@ def write_xlsx(kept: Kept, output: Output) -> None:
             for number, row in enumerate(rows):
                 if number == _EXCEL_ROWS:
                     raise DataError(f"A sheet holds only {_EXCEL_ROWS:,} rows. Write .csv instead.")
+                if len(row) > _EXCEL_COLUMNS:
+                    raise DataError(
+                        f"A sheet holds only {_EXCEL_COLUMNS:,} columns. Write .csv instead."
+                    )
                 sheet.append([cell(sheet, value) for value in row])
     finally:  # Also after an error: saving is what removes its temporary files.
         packed = io.BytesIO()

@@ -58,7 +58,10 @@ def _columns(kept: Kept) -> Iterator[dict[str, Any]]:
         else:
             for records in filter(None, shard.records(selection, kept.pool)):
                 names = dict.fromkeys(key for record in records for key in record)
-                yield {name: [record.get(name) for record in records] for name in names}
+                yield {
+                    name.encode(errors="replace").decode(): [r.get(name) for r in records]
+                    for name in names
+                }
 
 
 def _common_schema(kept: Kept) -> tuple[Any, set[str]]:
