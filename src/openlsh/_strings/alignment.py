@@ -12,6 +12,7 @@ from openlsh._errors import UsageError
 from openlsh._strings.measures import check_strings, check_substitution
 
 _MOST_CELLS = 25_000_000
+_MOST_ALIGNED = 10_000_000_000  # Without substitutions, RapidFuzz holds a bit for each cell.
 _COLUMNS_A_LINE = 36
 _MARKS = {"keep": "", "substitute": "s", "delete": "d", "insert": "i"}
 
@@ -87,6 +88,11 @@ def align(a: str, b: str, *, substitution: int = 1) -> Alignment:
     """
     check_strings(a, b)
     cost, steps = check_substitution(substitution), []
+    if cost > 1 and len(a) * len(b) > _MOST_ALIGNED:
+        raise UsageError(
+            f"With this `substitution`, the lengths' product is over the limit of "
+            f"{_MOST_ALIGNED:,}. Use edit_distance(), or align the strings in parts."
+        )
     blocks = (Levenshtein if cost == 1 else Indel).opcodes(a, b)
     for equal, group in groupby(blocks, lambda block: block.tag == "equal"):
         run = list(group)
