@@ -15,7 +15,7 @@ from openlsh._banding import Buckets
 from openlsh._errors import DataError, UsageError
 from openlsh.formats._fields import LIST, Values
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,4})?|[-+]?inf(inity)?", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?(\d++\.?\d*|\.\d+)([eE][-+]?\d{1,4})?|[-+]?inf(inity)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?")
 _DAY = re.compile(r"(\d{1,2})[-/.] ?(\d{1,2})[-/.] ?(\d{4})(?:,? (.+))?")
 _NAMED_MONTHS = "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"
