@@ -69,13 +69,13 @@ def make_plan(
 
 
 def check_threshold(threshold: object) -> float:
-    if isinstance(threshold, Real) and 0.1 <= float(threshold) <= 1:
+    if isinstance(threshold, Real) and threshold <= 1 and not threshold < 0.1:
         return float(threshold)
     raise UsageError(f"`threshold` must be a number from 0.1 to 1, such as 0.8, not {threshold!r}.")
 
 
 def check_recall(recall: object, threshold: float) -> float:
-    if not isinstance(recall, Real) or not 0 < float(recall) <= 1:
+    if not isinstance(recall, Real) or recall <= 0 or not recall <= 1:
         raise UsageError(
             f"`recall` must be a number between 0 and 1, such as 0.99, not {recall!r}."
         )
