@@ -14,6 +14,7 @@ from openlsh._web.config import Config
 
 log = logging.getLogger("openlsh.web")
 
+LARGE_BODY, SMALL_BODY = 8 << 20, 128 << 10
 _HOST = re.compile(r"([a-z0-9.-]+|\[[0-9a-f:]+\])(:[0-9]{1,5})?")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -102,7 +103,6 @@ class Guard:
 def _check_size(scope: Scope, size: int) -> None:
     """Only the API and uploads, whose callers are known, may send much."""
     large = scope["path"].startswith(("/api/", "/demo/", "/images/"))
-    if size > (8 << 20 if large else 128 << 10):
-        raise HTTPException(
-            413, f"The request is over the limit of {'8 MB' if large else '128 kB'}."
-        )
+    if size > (LARGE_BODY if large else SMALL_BODY):
+        limit = f"{LARGE_BODY >> 20} MB" if large else f"{SMALL_BODY >> 10} kB"
+        raise HTTPException(413, f"The request is over the limit of {limit}.")

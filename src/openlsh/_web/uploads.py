@@ -1,5 +1,6 @@
 """Reading an uploaded file, in a process of its own: a small file can unpack to any size."""
 
+import errno
 import os
 import re
 import sys
@@ -80,6 +81,8 @@ def _main() -> None:
         try:
             result = _read(**request) | {"warnings": [str(each.message) for each in caught]}
         except OpenLSHError as error:
+            if getattr(error.__cause__, "errno", None) == errno.EFBIG:
+                raise  # A limit of this process, which the visitor cannot raise.
             result = {"error": str(error).encode("utf-8", "replace").decode()}
     sys.stdout.buffer.write(orjson.dumps(result))
 
