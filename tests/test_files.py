@@ -3,7 +3,6 @@
 import datetime
 import gzip
 import json
-import resource
 import zipfile
 from decimal import Decimal
 from pathlib import Path
@@ -201,27 +200,6 @@ def test_a_zip_is_a_folder_and_its_names_stay_inside_the_mirror(cli):
     assert tree("out") == {"a.jsonl": jsonl(A), "b.jsonl": jsonl(OTHER)}
     Path("cut.zip").write_bytes(Path("in.zip").read_bytes()[:-30])
     assert "Cannot open cut.zip" in cli("dedup", "cut.zip", code=1).err
-
-
-@pytest.mark.parametrize(
-    ("start", "format"),
-    [
-        (b'{"text":"', "jsonl"),
-        (b'["', "json"),
-        (b"", "lines"),
-        (b"", "document"),
-        (b"text\n", "csv"),
-    ],
-)
-def test_an_endless_line_is_refused_within_the_limit(cli, start, format):
-    piece = gzip.compress(b"a" * (1 << 24))
-    Path("bomb.gz").write_bytes(gzip.compress(start) + piece * 1000)
-    with zipfile.ZipFile("bomb.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("inner", start + b"a" * (100 << 20))
-    # It would hit this limit if it spooled the 16 GB.
-    capped = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))}
-    for name in "bomb.gz", "bomb.zip":
-        assert "limit of 64 MB" in cli("dedup", name, "--format", format, code=1, **capped).err
 
 
 TEXTS = [A, None, B, OTHER]

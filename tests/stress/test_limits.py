@@ -1,0 +1,130 @@
+"""docs/limits.md says what the code does, and an input past a limit is refused within caps."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import ROOT
+
+from openlsh._sources import live, x, x_api, x_turns
+from openlsh._strings import overview
+from openlsh._web import compare, confined, guard, previews, uploads
+
+# The start of each row of the page, and the function in bombs.py that goes past that limit.
+BOMBS = {
+    "A record": "record",
+    "Documents in one run": "documents",
+    "Fields in": "text_fields",
+    "JSON nesting": "json_nesting",
+    "The texts of one page": "tweet_page",
+    "CSV columns": "csv_columns",
+    "The end of a CSV's header": "csv_header",
+    "A workbook, unzipped": "workbook_size",
+    "A workbook's cells": "workbook_cells",
+    "A sheet's rows": "sheet_rows",
+    "A written sheet's columns": "written_columns",
+    "A written sheet's cell": "written_cell",
+    "HTML elements open": "html_open",
+    "Attributes of": "html_attributes",
+    "Unclosed HTML": "html_copies",
+    "`--threshold`": "threshold",
+    "A shingle": "shingle",
+    "Bands times rows": "hashes",
+    "`--workers`": "workers",
+    "A matrix's document": "matrix_document",
+    "A matrix's id": "matrix_id",
+    "A matrix's name": "matrix_name",
+    "A bit code": "bits",
+    "A vector": "dimensions",
+    "Codes or vectors": "vector_rows",
+    "An image": "pixels",
+    "`--radius`": "image_radius",
+    "`--max-distance`": "max_distance",
+    "`edit_table`": "edit_table",
+    "`align`": "align",
+    "A text in `compare --table`": "compare_table",
+}
+# Past these, tests/web, tests/sources and tests/strings show what happens, with real servers.
+_MEMORY, _DISK = confined._LIMITS.values()
+CONSTANTS = {
+    "A text in `compare` ": [overview._LONGEST],
+    "The body of an upload": [guard.LARGE_BODY >> 20],
+    "Any other body": [guard.SMALL_BODY >> 10],
+    "Reading an upload": [confined._SECONDS, _MEMORY >> 30, _DISK >> 20],
+    "An upload's documents": [uploads.MOST_DOCUMENTS, 1],
+    "An upload's document ": [uploads._LONGEST],
+    "A text on the compare page": [compare._LONGEST],
+    "A picture to search with": [previews.LARGE_SIDE],
+    "Posts from X": [x.XSettings.daily_posts],
+    "Connections to X": [x_turns._MOST_CONNECTS, x_turns._WINDOW_SECONDS / 60],
+    "A message from": [live.LONGEST_MESSAGE >> 20, x_api._LONGEST_PAGE >> 20],
+}
+WITHIN_LIMITS = {
+    "upload": "too much time or memory",
+    "stray_quotes_on_a_long_line": "more cells than the header",
+    "a_long_key_above_many": None,
+    "a_long_value_that_parquet_repeats": None,
+    "entities_in_a_workbook": "damaged",
+    "an_array_that_claims_terabytes": "cut short",
+    "nearly_a_number": "number",
+    "a_stored_row_that_unpacks_without_end": "damaged",
+}
+
+PAGE = (ROOT / "docs/limits.md").read_text().partition("## What has no limit")[0]
+ROWS = re.findall(r"^\| (?!What )(.+? )\| (.+?) \| .+ \|$", PAGE, re.MULTILINE)
+
+
+def numbers(text):
+    return [float(number.replace(",", "")) for number in re.findall(r"\d[\d,]*(?:\.\d+)?", text)]
+
+
+def stated(start):
+    (limit,) = (limit for what, limit in ROWS if what.startswith(start))
+    return numbers(limit)
+
+
+@pytest.fixture(scope="module")
+def said(tmp_path_factory):
+    """The refusals of a bomb. One process runs them all; after a failure, each gets its own."""
+    variables = os.environ | {"OPENBLAS_NUM_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+    options = {"env": variables, "cwd": tmp_path_factory.mktemp("bombs"), "capture_output": True}
+    refusals = {}
+
+    def run(*names):
+        script = Path(__file__).with_name("bombs.py")
+        done = subprocess.run([sys.executable, script, *names], **options, text=True)
+        refusals.update(map(json.loads, done.stdout.splitlines()))
+        return f"exit status {done.returncode}\n{done.stderr}"
+
+    def of(name):
+        failure = name in refusals or run(name)
+        assert name in refusals, failure
+        return refusals[name]
+
+    run(*BOMBS.values(), *WITHIN_LIMITS)
+    return of
+
+
+def test_every_row_of_the_page_is_checked():
+    assert len(ROWS) == len(BOMBS) + len(CONSTANTS)
+
+
+@pytest.mark.parametrize("start", BOMBS, ids=BOMBS.values())
+def test_the_refusal_names_the_stated_limit(said, start):
+    for message in said(BOMBS[start]):
+        assert set(numbers(message)) >= set(stated(start)), message
+
+
+@pytest.mark.parametrize("start", CONSTANTS)
+def test_the_stated_limit_is_the_codes(start):
+    assert stated(start) == CONSTANTS[start]
+
+
+@pytest.mark.parametrize(("name", "words"), WITHIN_LIMITS.items(), ids=WITHIN_LIMITS)
+def test_a_small_input_stays_within_the_caps(said, name, words):
+    messages = said(name)
+    assert all(words in message for message in messages) if words else messages is None, messages
