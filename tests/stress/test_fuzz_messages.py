@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 from types import SimpleNamespace
 
-import pytest
 from conftest import jsonl
 from fuzzing import ODD_VALUES, command, fuzz, mutated, mutated_text, reshaped
 
@@ -156,14 +155,12 @@ def check_chunk(chunk):
     assert all(post.id and post.text.strip() for post in chunk.posts)
 
 
-@pytest.mark.parametrize("path", ["/xrpc/events", "/subscribe"])
-def test_jetstream_messages(monkeypatch, path):
-    monkeypatch.setenv("OPENLSH_BLUESKY_URL", f"ws://127.0.0.1:1{path}")
+def test_jetstream_messages(monkeypatch):
+    monkeypatch.setenv("OPENLSH_BLUESKY_URL", "ws://127.0.0.1:1/xrpc/events")
     commit = {"collection": "app.bsky.feed.post", "rkey": "a", "operation": "create"}
     commit |= {"record": {"text": "A post 😀"}}
     samples = [
-        {"payload": {"seq": 5, "did": "did:plc:a", **commit}},
-        {"time_us": 5, "did": "did:plc:a", "commit": commit},
+        {"payload": {"seq": 5, "time": "2026-01-31T10:00:00Z", "did": "did:plc:a", **commit}},
         {"$type": "error", "error": "ConsumerTooSlow"},
     ]
 

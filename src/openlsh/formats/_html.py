@@ -40,6 +40,9 @@ def visible_text(markup: str) -> str:
 
 
 def _crowded_tag(data: bytes) -> str | None:
+    step = MOST_ATTRIBUTES  # Such a tag is over twice as long, so it covers one of these stretches.
+    if all(data.find(b">", at, at + step) >= 0 for at in range(0, len(data) - step, step)):
+        return None
     if any(len(_ATTRIBUTE.findall(tag)) > 1 + MOST_ATTRIBUTES for tag in _LONG_TAG.findall(data)):
         return f"has a tag that is over the limit of {MOST_ATTRIBUTES:,} attributes"
     return None
