@@ -10,6 +10,7 @@ import os
 import time
 from array import array
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
 from numbers import Integral
@@ -21,7 +22,7 @@ from openlsh._batch.steps import encode_document
 from openlsh._errors import DataError, UsageError
 from openlsh._families.text import matcher
 from openlsh._matrix.settings import Settings
-from openlsh._matrix.times import as_datetime
+from openlsh._matrix.times import LAST_MOMENT, as_datetime
 from openlsh._spans import ITEM_END, Spans
 from openlsh.formats._compression import zstd
 from openlsh.formats._stream import RECORD_LIMIT, RecordTooLarge
@@ -74,12 +75,14 @@ class Codec:
 
     def text(self, row: Row) -> bytes:
         kind, text = row.data[:1], row.data[self._text_start :]
-        if kind == _PLAIN:
+        if kind == _PLAIN and len(row.data) >= self._text_start:
             return text
-        try:
-            return bytes(zstd().decompress(text))
-        except zstd().ZstdError as error:
-            raise StoreError(f"The document {row.id!r} is damaged. Add it again.") from error
+        with suppress(zstd().ZstdError):
+            unpacker = zstd().ZstdDecompressor()
+            text = bytes(unpacker.decompress(text, RECORD_LIMIT + 1))
+            if unpacker.eof:
+                return text
+        raise _damaged(row)
 
     def document(self, text: bytes) -> str | set[str]:
         if self._settings.shingle.unit == "set":
@@ -88,6 +91,8 @@ class Codec:
 
     def matrix_row(self, row: Row) -> MatrixRow:
         text, signature = self.text(row), row.data[1 : self._text_start]
+        if not 0 <= row.added_at < LAST_MOMENT:
+            raise _damaged(row)
         return MatrixRow(
             id=row.id,
             text=self.document(text),
@@ -95,6 +100,10 @@ class Codec:
             signature=np.frombuffer(signature, "<u4").astype(np.uint32) if signature else None,
             added_at=as_datetime(row.added_at),
         )
+
+
+def _damaged(row: Row) -> StoreError:
+    return StoreError(f"The document {row.id!r} is damaged. Add it again.")
 
 
 def _decode(text: bytes) -> str:

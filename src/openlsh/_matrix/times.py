@@ -9,6 +9,7 @@ from numbers import Real
 from openlsh._errors import UsageError
 
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
+LAST_MOMENT = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 _LONGEST_AGE = 1e8  # Seconds. As a moment it is in 1973, so a smaller number was meant as an age.
 

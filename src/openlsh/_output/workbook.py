@@ -12,6 +12,7 @@ from openlsh._output.files import Output
 from openlsh.formats._as_text import to_text
 
 _EXCEL_ROWS, _EXCEL_CHARACTERS, _EXCEL_DIGITS = 1 << 20, 32_767, 15
+_EXCEL_COLUMNS = 16_384
 _NEEDS_EXCEL_ESCAPE = re.compile(
     r"[\x00-\x08\x0b-\x1f\ud800-\udfff\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)"
 )
@@ -36,6 +37,10 @@ def write_workbook(sheets: Mapping[str, Iterable[Sequence[Any]]], output: Output
             for number, row in enumerate(rows):
                 if number == _EXCEL_ROWS:
                     raise DataError(f"A sheet holds only {_EXCEL_ROWS:,} rows. Write .csv instead.")
+                if len(row) > _EXCEL_COLUMNS:
+                    raise DataError(
+                        f"A sheet holds only {_EXCEL_COLUMNS:,} columns. Write .csv instead."
+                    )
                 sheet.append([cell(sheet, value) for value in row])
     finally:  # Also after an error: saving is what removes its temporary files.
         packed = io.BytesIO()
