@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
-CPP := $(wildcard native/*.h native/*.cpp)
+CPP := $(wildcard native/*.h native/*.cpp tests/stress/*.cpp)
 BUILD_FLAGS ?=
 
 .PHONY: demo test lint format bench-setup

@@ -79,6 +79,7 @@ class JsonScanner {
         }
       }
       if (deeper & entered) return false;  // A repeated key takes back what was found under it.
+      if (here && deeper && peek() == '[') return false;
       entered |= deeper;
       to_ = start;
       const Kind kind = value(depth + 1, deeper, matched + key.size() + 1);
@@ -96,7 +97,7 @@ class JsonScanner {
     if (depth > kDeepest) return kMissing;
     if (take('"')) return string() ? kString : kMissing;
     if (peek() == '{') return object(depth, wanted, matched) ? kNested : kMissing;
-    if (take('[')) return list(depth);
+    if (take('[')) return wanted ? gather(depth, wanted, matched) : list(depth);
     // NaN and Infinity are not JSON, but Python writes them.
     if (take_exactly("null") || take_exactly("NaN")) return kNull;
     const uint8_t* const start = at_;
@@ -121,6 +122,32 @@ class JsonScanner {
       }
     } while (take(','));
     return take(']') ? kind : kMissing;
+  }
+
+  // Looks for a field in each object of a list. Several such fields are left to Python.
+  Kind gather(size_t depth, uint64_t wanted, size_t matched) {
+    if (wanted & (wanted - 1)) return kMissing;
+    if (take(']')) return kNested;
+    const size_t place = first_field_ + first_bit(wanted);
+    const int64_t start = to_ - output_;
+    int64_t from = records_.starts[place], to = records_.ends[place];
+    Kind kind = Kind(records_.kinds[place]);
+    bool nested = false;
+    do {
+      uint8_t* const item = to_;
+      records_.set(place, 0, 0, kMissing);
+      if (value(depth + 1, peek() == '{' ? wanted : 0, matched) == kMissing) return kMissing;
+      const Kind found = Kind(records_.kinds[place]);
+      const size_t size = records_.ends[place] - records_.starts[place];
+      std::memmove(item, output_ + records_.starts[place], size);
+      to_ = item + size;
+      if (found == kMissing) continue;
+      if (found > kNull && found < kList) *to_++ = kItemEnd;
+      nested |= found == kNested;
+      from = start, to = nested ? start : to_ - output_, kind = nested ? kNested : kGathered;
+    } while (take(','));
+    records_.set(place, from, to, kind);
+    return take(']') ? kNested : kMissing;
   }
 
   Kind number() {

@@ -4,6 +4,8 @@ import json
 from pathlib import Path
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from conftest import jsonl, span
 
@@ -85,3 +87,66 @@ def test_no_output_gets_a_name_that_misleads(cli, command, output, message):
 def test_a_column_is_no_rule_for_keeping():
     with pytest.raises(openlsh.OpenLSHError, match="`keep` must be"):
         openlsh.dedup([OWN, OWN], keep=pd.Series([1, 2]))
+
+
+def test_a_field_that_one_side_lacks_says_how_to_name_both(cli):
+    run = cli("pairs", "train", "--against", "tests", "--text", "body", code=1)
+    assert "has no field 'body'" in run.err and "give that option twice" in run.err
+
+
+def test_what_writers_leave_beside_the_shards_is_not_data(cli):
+    for name in "_temporary/0/a.parquet", "_delta_log/0.json", "_started_1", "README.md":
+        Path("train", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("train", name).write_text("{}")
+    run = cli("dedup", "train", "-o", "clean/")
+    assert "Read 4 documents" in run.err and run.err.count("Warning") == 1
+    assert "train is a Delta table" in run.err
+
+
+def test_a_folder_of_photos_is_sent_to_its_own_command(cli):
+    Path("photos").mkdir()
+    Path("photos/a.JPG").touch()
+    assert "For pictures, use openlsh images" in cli("dedup", "photos", code=1).err
+
+
+def test_skipping_every_record_is_no_success(cli):
+    run = cli("dedup", "--skip-bad", "-o", "out.jsonl", stdin=jsonl({"text": ["a"]}), code=1)
+    assert "Every record was skipped" in run.err and not Path("out.jsonl").exists()
+
+
+def test_several_references_in_a_list_are_not_taken_for_texts():
+    for reference in pd.Series([LEAKED]), openlsh.read("train"), Path("train"):
+        with pytest.raises(openlsh.OpenLSHError, match=r"against holds a \w+, which is no doc"):
+            openlsh.dedup([LEAKED], against=[reference, reference])
+    with pytest.warns(openlsh.OpenLSHWarning, match="against holds the names of files"):
+        openlsh.dedup([LEAKED], against=["tests/b.jsonl"])
+
+
+CHATS = [
+    [{"role": "user", "content": "Hi there"}, {"role": "bot", "content": "Héllo\n"}],
+    [{"role": "user", "content": None}, None, {"role": "bot", "content": "Yes"}],
+    [],
+    None,
+]
+
+
+@pytest.mark.parametrize("name", ["chat.jsonl", "chat.parquet"])
+def test_a_dot_leads_into_each_message_of_a_chat(cli, name):
+    parts = [
+        chat and [{"parts": [{"text": word} for word in ("a", "b")]}, {"parts": []}] * 2
+        for chat in CHATS
+    ]
+    records = [{"messages": chat, "turns": deep} for chat, deep in zip(CHATS, parts, strict=True)]
+    Path("chat.jsonl").write_bytes(jsonl(*records * 2))
+    pq.write_table(pa.Table.from_pylist(records * 2), "chat.parquet")
+
+    def texts(field):
+        return [text for _, text in openlsh.read(name, text=field)][:4]
+
+    assert texts("messages.content") == ["Hi there Héllo\n", "Yes", "", ""]
+    assert texts("messages.role,messages.content")[1] == "user bot Yes"
+    assert texts("turns.parts.text") == ["a b a b", "a b a b", "", ""]
+    assert "'messages.content'" in cli("dedup", name, code=1).err
+    assert "Removed 2" in cli("dedup", name, "--text", "messages.content", "-o", "clean/").err
+    roles = openlsh.read(name, text="messages.role")
+    assert openlsh.groups(roles, shingle="set")["id"].to_pylist() == [1, 2, 5, 6]

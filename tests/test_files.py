@@ -158,7 +158,7 @@ def test_a_folder_of_shards_is_mirrored(cli):
         }
     )
     pq.write_table(pa.table({"text": [B]}), "in/d.parquet")
-    assert "Passed over 1 file in in: 'in/README.md'" in cli("dedup", "in", "-o", "out/new/").err
+    assert "Passed over" not in cli("dedup", "in", "-o", "out/new/").err
     out = tree("out/new")
     assert sorted(out) == ["a.jsonl", "d.parquet", "deep/b.jsonl.gz", "deep/c.csv"]
     assert out["a.jsonl"] == jsonl(A, OTHER)

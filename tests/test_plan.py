@@ -47,7 +47,7 @@ def test_bands_and_rows_by_hand_report_the_recall_that_they_give():
         ({"threshold": float("nan")}, "0.1 to 1"),
         ({"threshold": "0.8"}, "0.1 to 1"),
         ({"recall": 1}, "cannot promise"),
-        ({"recall": 0}, "between 0 and 1"),
+        ({"recall": 0}, "above 0 and at most 1"),
         ({"recall": 0.9, "bands": 4}, "not both"),
         ({"bands": 0}, "whole number"),
         ({"rows": 2.5}, "whole number"),

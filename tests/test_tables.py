@@ -184,6 +184,28 @@ def test_a_workbook_keeps_its_values_and_other_sheets(cli):
     assert cli("groups", stdin=Path("in.xlsx").read_bytes()).rows == [["1", "00123"], ["1", "8"]]
 
 
+def test_a_sheet_is_chosen_by_its_name_or_its_columns(cli):
+    people, orders = [("Name",), ("Ann Lee",), ("Ann Lea",)], [("Name", "Sum")] + [("Bo", 1)] * 5
+    workbook("crm.xlsx", People=people, Orders=orders, Old=people[:2])
+    assert "only 'People' is compared" in cli("match", "crm.xlsx", "--text", "Name").err
+    for choice in ("--text", "Name", "--sheet", "orders"), ("--text", "Sum"):
+        run = cli("match", "crm.xlsx", *choice)
+        assert len(run.rows) == 10 and "Warning" not in run.err
+    both = "crm.xlsx", "crm.xlsx", "--sheet", "People", "--sheet", "Old", "--max-distance", 0
+    assert cli("match", *both).rows == [["crm.xlsx:1", "crm.xlsx:1", "0"]]
+    assert "'People', 'Orders', 'Old'" in cli("dedup", "crm.xlsx", "--sheet", "x", code=1).err
+
+
+def test_postcodes_and_days_are_read_as_excel_shows_them(cli):
+    book, midnight = openpyxl.Workbook(), datetime.datetime(2020, 1, 2)
+    for row in ("text", "zip", "born", "seen"), ("Ann", 1067, midnight, midnight):
+        book.active.append(row)
+    book.active["B2"].number_format, book.active["C2"].number_format = "00000", "dd.mm.yyyy"
+    book.save("a.xlsx")
+    cli("dedup", "a.xlsx", "-o", "a.csv")
+    assert Path("a.csv").read_text().split()[1] == "Ann,01067,2020-01-02,2020-01-02T00:00:00"
+
+
 def test_a_formula_without_a_value_is_not_silently_blank(tmp_path):
     workbook(tmp_path / "a.xlsx", Sheet=[("id", "text"), (1, '="a"&"b"')])
     with pytest.warns(openlsh.OpenLSHWarning, match="row 2: 'text' is a formula"):

@@ -4,7 +4,6 @@ A message gives the fact and the fix. It names an option in backticks, as in `sk
 command line shows that as ``--skip-bad``.
 """
 
-import operator
 import re
 import shlex
 import sys
@@ -76,13 +75,6 @@ def _how_to_install(extra: str) -> str:
     else:
         command = [sys.executable, "-m", "pip", "install"]
     return f"To add it, run: {shlex.join(command + needed)}"
-
-
-def whole_number(name: str, value: Any, least: int, most: int) -> int:
-    """Check an integer option."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or not least <= value <= most:
-        raise UsageError(f"`{name}` must be a whole number from {least} to {most}, not {value!r}.")
-    return operator.index(value)
 
 
 def counted(number: int, noun: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, Generic, Self, TypeVar
 
-from openlsh._errors import whole_number
+from openlsh._checks import whole_number
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -12,14 +12,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from openlsh._batch.job import Stats
-from openlsh._errors import whole_number
+from openlsh._checks import check_recall, check_seed, whole_number
 from openlsh._families.bits import MOST_BITS
 from openlsh._spark import frames, hamming
 from openlsh._spark.corpus import Settings
 from openlsh._spark.job import SparkJob
 from openlsh._spark.stages import Held, Stages, running
 from openlsh._spark.tables import ROW_BYTES, Table, in_pieces
-from openlsh._vectors.values import check_share
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -179,9 +178,9 @@ def hamming_pairs(
     """
     radius, recall = (
         whole_number("radius", radius, 0, MOST_BITS),
-        check_share("recall", recall, 0.99),
+        check_recall(recall),
     )
-    seed = whole_number("seed", seed, 0, 2**64 - 1)
+    seed = check_seed(seed)
     with running(frames.session_of(codes, "codes")) as stages:
         source = frames.Source(codes, "codes", order, id)
         found = hamming.hamming_pairs(stages, source, column, radius, recall, seed)

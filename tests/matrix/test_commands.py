@@ -239,3 +239,16 @@ def test_a_query_that_names_a_file_earns_a_warning(cli):
     Path("posts.jsonl").write_bytes(POSTS)
     cli("matrix", "add", "m.db", "posts.jsonl")
     assert "give - and pipe it in" in cli("matrix", "query", "m.db", "posts.jsonl").err
+
+
+@pytest.mark.parametrize(
+    ("options", "said"), [([], "others look like JSON"), (["--text", "text"], "1 had matches")]
+)
+def test_a_greeting_does_not_turn_a_stream_into_plain_text_unseen(options, said):
+    command = [*OPENLSH, "matrix", "add", "memory:", "--skip-bad", *WORDS, *options]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, bufsize=0, **pipes) as process:
+        process.stdin.write(b"Connected to the topic\n")
+        process.stdout.readline()  # The header comes as it starts to read.
+        time.sleep(1.5)  # It then gives up waiting for a second line.
+        assert said in process.communicate(POSTS)[1].decode()

@@ -19,10 +19,11 @@ from openlsh._batch.resolving import Resolving
 from openlsh._batch.run import Run
 from openlsh._batch.sketching import Sketches
 from openlsh._batch.verifying import similarities
+from openlsh._checks import check_seed
 from openlsh._copies import with_copies
 from openlsh._errors import warn
 from openlsh._families.plan import Plan, make_plan
-from openlsh._families.text import SCHEME, Shingle, check_seed
+from openlsh._families.text import SCHEME, Shingle
 from openlsh._parallel import Progress
 from openlsh._resolve import KEPT, Matches
 from openlsh._spill.shelf import Shelf

@@ -7,9 +7,10 @@ import numpy as np
 
 from openlsh._arrays import Column, UInt32s
 from openlsh._batch.corpus import open_documents
-from openlsh._errors import UsageError, whole_number
+from openlsh._checks import check_seed, whole_number
+from openlsh._errors import UsageError
 from openlsh._families.plan import MOST_HASHES
-from openlsh._families.text import Shingle, check_seed
+from openlsh._families.text import Shingle
 from openlsh._parallel import Pool
 from openlsh._spans import ITEM_END, Spans, utf8
 from openlsh.formats._fields import LIST, NULL

@@ -8,7 +8,7 @@ from openlsh._batch.job import Job
 from openlsh._cli import summary
 from openlsh._cli.console import progress_bar
 from openlsh._cli.options import JOB_OPTIONS, pick
-from openlsh._cli.reading import read_inputs, refuse_overlap
+from openlsh._cli.reading import naming_fields, read_inputs, reads_alike, refuse_overlap
 from openlsh._output.files import Output, Outputs
 from openlsh._output.kept import KeptWriter
 from openlsh._output.tables import in_row_slices, open_table, write_table
@@ -26,9 +26,9 @@ def run(command: str, options: dict[str, Any]) -> None:
         documents = read_inputs(options["inputs"], options, 0, sides)
         against = read_inputs(options["against"], options, 1, sides) if sides == 2 else None
         sources = [*documents._inputs, *(against._inputs if against else [])]
-        if against:
+        if against and reads_alike(options):
             refuse_overlap([source.location for source in sources])
-        with Outputs(sources) as outputs:
+        with naming_fields(sides), Outputs(sources) as outputs:
             page = outputs.open(options["report"]) if options["report"] else None
             if command == "dedup":
                 kept = KeptWriter(options["output"], outputs, documents._inputs)

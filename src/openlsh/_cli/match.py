@@ -19,7 +19,7 @@ _SETTINGS = "metric", "threshold", "max_distance", "shingle", "one_to_one", "rec
     "--text",
     multiple=True,
     metavar="FIELD[,FIELD]",
-    help="The fields to compare, joined by a space. Give it twice if the tables' names differ.",
+    help="The fields to compare, joined by a space.",
 )
 @option(
     "--metric",
@@ -36,7 +36,12 @@ _SETTINGS = "metric", "threshold", "max_distance", "shingle", "one_to_one", "rec
 @option("--one-to-one", is_flag=True, help="Take the best pairs first, and each row only once.")
 @option("--show", is_flag=True, help="Add both rows' values, for review in a spreadsheet.")
 @shared.table_output
-@option("--id", multiple=True, metavar="FIELD", help="The id's field; once, or for each table.")
+@option(
+    "--id",
+    multiple=True,
+    metavar="FIELD",
+    help="The id's field. By default id, or the record's number.",
+)
 @shared.file_reading
 @option("--shingle", metavar="KIND", help="For jaccard: char:K or word:K.  [default: char:3]")
 @shared.recall
@@ -45,11 +50,13 @@ _SETTINGS = "metric", "threshold", "max_distance", "shingle", "one_to_one", "rec
 def match(**options: Any) -> None:
     """Find the duplicate rows of a table, or link two: id_a,id_b and similarity or distance.
 
-    Case, accents and spacing are ignored. A TABLE is any input that dedup takes.
+    Case, accents and spacing are ignored. A TABLE is any input that dedup takes. Give --text,
+    --id, --format or --sheet twice if the two differ in it.
 
     \b
     Example:  openlsh match crm.xlsx orders.csv --text name,city --one-to-one --show -o links.csv
     """
+    from openlsh._cli.reading import naming_fields
     from openlsh._output.files import Outputs
     from openlsh._output.tables import open_table, row_slices, write_table
     from openlsh._strings.job import MatchJob
@@ -61,7 +68,8 @@ def match(**options: Any) -> None:
         tables = _open_tables(options)
         with Outputs(source for table in tables for source in table._inputs) as outputs:
             output = open_table(outputs, options["output"])
-            joined = job.run(tables[0], tables[1] if len(tables) > 1 else None)
+            with naming_fields(len(tables)):
+                joined = job.run(tables[0], tables[1] if len(tables) > 1 else None)
             found = joined.matches
             shown = job.shown(found) if options["show"] else None
             if progress:
@@ -92,11 +100,11 @@ def match(**options: Any) -> None:
 
 
 def _open_tables(options: dict[str, Any]) -> list[Any]:
-    from openlsh._cli.reading import read_inputs
+    from openlsh._cli.reading import read_inputs, reads_alike
 
     paths = [options["table"], *filter(None, [options["other"]])]
     tables = [read_inputs([path], options, side, len(paths)) for side, path in enumerate(paths)]
     locations = [source.location for table in tables for source in table._inputs]
-    if len(set(locations)) < len(locations) and len(set(options["text"])) < 2:
+    if len(set(locations)) < len(locations) and reads_alike(options):
         raise UsageError("Each row would match itself. To find a table's duplicates, name it once.")
     return tables

@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
+from openlsh._checks import whole_number
 from openlsh._cli import summary
 from openlsh._cli.console import progress_bar, say
 from openlsh._cli.matrix_arguments import store_and_rest, table_output
 from openlsh._cli.options import READ_OPTIONS, pick
 from openlsh._cli.reading import read_inputs
-from openlsh._errors import UsageError, counted, import_extra, whole_number
+from openlsh._errors import UsageError, counted, import_extra
 from openlsh._matrix.arrivals import Arrivals
 from openlsh._matrix.intake import Intake, Supply
 from openlsh._matrix.matrix import Matrix

@@ -8,7 +8,7 @@ from click import argument, option
 F = TypeVar("F", bound=Callable[..., Any])
 
 JOB_OPTIONS = "threshold", "shingle", "recall", "bands", "rows", "seed", "keep", "memory"
-READ_OPTIONS = "text", "id", "format", "html", "encoding", "skip_bad"
+READ_OPTIONS = "text", "id", "format", "sheet", "html", "encoding", "skip_bad"
 
 
 def pick(options: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
@@ -58,6 +58,7 @@ file_reading = together(
         help="jsonl, json, csv, tsv, parquet, xlsx, lines, document (each file is one), tweet, "
         "peerbelt, or your own module:Class or file.py:Class. Recognised by default.",
     ),
+    option("--sheet", multiple=True, metavar="NAME", help="Of a workbook. Found by default."),
     option("--html", is_flag=True, help="Drop tags, scripts and styles before comparing."),
     encoding,
     option("--skip-bad", is_flag=True, help="Leave out and count the records that are broken."),
@@ -66,7 +67,8 @@ text = option(
     "--text",
     multiple=True,
     metavar="FIELD[,FIELD]",
-    help="The fields that hold the text; a dot leads into a nested one. Found by default.",
+    help="The fields that hold the text; a dot leads into a nested one, or into a list "
+    "as in messages.content. Found by default.",
 )
 reading = together(
     text,
@@ -124,6 +126,7 @@ against = option(
     multiple=True,
     metavar="INPUT",
     help="Reference documents to match the input with. They are never written. Repeatable. If "
-    "they need another --text, --id or --format, give that twice: the input's, then theirs.",
+    "they need another --text, --id, --format or --sheet, give that twice: the input's, "
+    "then theirs.",
 )
 report = option("--report", metavar="FILE.html", help="Also write a page that shows what matched.")

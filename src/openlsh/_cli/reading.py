@@ -1,15 +1,17 @@
 """From a command's arguments and options to the documents that it reads."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from openlsh._cli.options import READ_OPTIONS, pick
 from openlsh._errors import UsageError
 from openlsh.formats._documents import Documents, read
+from openlsh.formats._fields import FieldError
 from openlsh.formats._inputs import STDIN
 
-_FOR_EACH_SIDE = "text", "id", "format"
+_FOR_EACH_SIDE = "text", "id", "format", "sheet"
 
 
 def side_options(options: dict[str, Any], side: int = 0, sides: int = 1) -> dict[str, Any]:
@@ -32,6 +34,21 @@ def read_inputs(
     if "" not in sys.path and ":" in (own["format"] or ""):
         sys.path.append("")  # So that module:Class finds a module in this folder.
     return read(paths or STDIN, **own)
+
+
+def reads_alike(options: dict[str, Any]) -> bool:
+    """Whether one file on both sides would give the same documents twice."""
+    return all(len(set(options[name])) < 2 for name in ("text", "sheet"))
+
+
+@contextmanager
+def naming_fields(sides: int) -> Iterator[None]:
+    """Says how each side can have its own."""
+    try:
+        yield
+    except FieldError as error:
+        twice = " If the two sides' fields differ, give that option twice, once for each."
+        raise FieldError(f"{error}{twice * (sides == 2)}") from error
 
 
 def refuse_overlap(places: Sequence[object]) -> None:

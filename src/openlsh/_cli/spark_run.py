@@ -8,7 +8,7 @@ from typing import Any
 from openlsh._cli import summary
 from openlsh._cli.console import progress_bar
 from openlsh._cli.options import JOB_OPTIONS, pick
-from openlsh._cli.reading import refuse_overlap, side_options
+from openlsh._cli.reading import naming_fields, reads_alike, refuse_overlap, side_options
 from openlsh._errors import UsageError
 from openlsh._output.files import Output, Outputs
 from openlsh._spark.corpus import REFERENCE, Settings
@@ -20,7 +20,7 @@ from openlsh._spark.stages import Stages, running
 from openlsh._spark.writing import Destinations, Folder, write_kept, write_result
 from openlsh.formats._documents import make_request
 from openlsh.formats._inputs import STDIN
-from openlsh.formats._scan import Skips
+from openlsh.formats._scan import Skips, refuse_if_all_bad
 from openlsh.formats._shard import Request
 
 _LOCAL_OPTIONS = {
@@ -36,7 +36,11 @@ def run(command: str, options: dict[str, Any]) -> None:
     asked = (make_request(**side_options(options, side, sides)) for side in range(sides))
     requests = [replace(request, sets=settings.sets) for request in asked]
     _check(options, requests)
-    with progress_bar(options["quiet"]) as progress, warnings.catch_warnings():
+    with (
+        progress_bar(options["quiet"]) as progress,
+        warnings.catch_warnings(),
+        naming_fields(sides),
+    ):
         warnings.filterwarnings("ignore", module="pyspark|py4j")
         logging.disable()  # Py4J logs each failure with its traceback.
         try:
@@ -69,7 +73,8 @@ class _Run:
         inputs = paths.find(options["inputs"], requests[0].format)
         against = paths.find(options.get("against", ()), requests[-1].format)
         self._files: list[File] = [*inputs, *against]
-        refuse_overlap([file.path for file in self._files])
+        if reads_alike(options):
+            refuse_overlap([file.path for file in self._files])
         several = len(self._files) > 1
         scored = replace(requests[0], score=settings.keep.field)
         self._sides = [Files(paths, inputs, scored, name_files=several)]
@@ -95,6 +100,7 @@ class _Run:
         documents = first.read(*given, whole=whole)
         against = others[0].read(*given, first_row=REFERENCE, whole=False) if others else None
         self._job.load(documents, against, own_ids=any(r.ids.named for r in first.reports))
+        refuse_if_all_bad(self._job.corpus.read, sum(r.bad for r in first.reports))
 
     def _dedup(self, kept_output: Output | Folder, removed_output: Output | Folder | None) -> str:
         self._load(whole=True)

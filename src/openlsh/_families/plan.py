@@ -9,9 +9,9 @@ import math
 from dataclasses import dataclass
 from numbers import Real
 
-from openlsh._errors import UsageError, whole_number
+from openlsh._checks import check_recall, whole_number
+from openlsh._errors import UsageError
 
-DEFAULT_RECALL = 0.99
 MOST_HASHES = 8192
 
 # Shares of the misses that a recall allows. The rest is margin: the slots of a one-pass signature
@@ -45,7 +45,11 @@ def make_plan(
     threshold = check_threshold(threshold)
     if bands is not None and recall is not None:
         raise UsageError("`bands` fixes the recall. Give `bands` or `recall`, not both.")
-    recall = check_recall(DEFAULT_RECALL if recall is None else recall, threshold)
+    recall = check_recall(recall)
+    if recall == 1 and threshold < 1:
+        raise UsageError(
+            "MinHash cannot promise a `recall` of 1 below a `threshold` of 1. Try 0.9999."
+        )
     band_budget, filter_budget = (1 - recall) * _BAND_SHARE, (1 - recall) * _FILTER_SHARE
     if rows is not None:
         rows = whole_number("rows", rows, 1, MOST_HASHES)
@@ -72,18 +76,6 @@ def check_threshold(threshold: object) -> float:
     if isinstance(threshold, Real) and threshold <= 1 and not threshold < 0.1:
         return float(threshold)
     raise UsageError(f"`threshold` must be a number from 0.1 to 1, such as 0.8, not {threshold!r}.")
-
-
-def check_recall(recall: object, threshold: float) -> float:
-    if not isinstance(recall, Real) or recall <= 0 or not recall <= 1:
-        raise UsageError(
-            f"`recall` must be a number between 0 and 1, such as 0.99, not {recall!r}."
-        )
-    if float(recall) == 1 and threshold < 1:
-        raise UsageError(
-            "MinHash cannot promise a `recall` of 1 below a `threshold` of 1. Try 0.9999."
-        )
-    return float(recall)
 
 
 def _band_miss(similarity: float, bands: int, rows: int) -> float:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from openlsh._arrays import Array, Bytes, Floats, Int32s, Int64s, UInt32s
-from openlsh._errors import UsageError, whole_number
+from openlsh._errors import UsageError
 from openlsh._families.plan import Plan
 from openlsh._native import kernel
 from openlsh._spans import Spans
@@ -110,7 +110,3 @@ def matcher(shingle: Shingle, plan: Plan, seed: int) -> "kernel.Matcher":
     return kernel.Matcher(
         *shingle.code, seed, plan.bands, plan.rows, plan.least_agreement, whole_sets
     )
-
-
-def check_seed(seed: object) -> int:
-    return whole_number("seed", seed, 0, 2**63 - 1)

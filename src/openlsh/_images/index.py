@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from openlsh._arrays import Array
-from openlsh._errors import DataError, UsageError, warn, whole_number
+from openlsh._checks import check_seed, whole_number
+from openlsh._errors import DataError, UsageError, warn
 from openlsh._families.bits import MOST_BITS
 from openlsh._images import dinov2
 from openlsh._images.decoding import ImageError, Source
@@ -315,7 +316,7 @@ def _checked_settings(bits: int | None, tiles: bool | None, seed: int | None) ->
             raise UsageError(f"`tiles` must be True or False, not {tiles!r:.60}.")
         wanted["tiles"] = tiles
     if seed is not None:
-        wanted["seed"] = whole_number("seed", seed, 0, 2**63 - 1)
+        wanted["seed"] = check_seed(seed)
     return wanted
 
 

@@ -8,9 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from openlsh._errors import warn, whole_number
-from openlsh._families.plan import check_recall
-from openlsh._families.text import check_seed
+from openlsh._checks import check_recall, check_seed, whole_number
+from openlsh._errors import warn
 from openlsh._images.cache import Cache, CacheOption, cache_file
 from openlsh._images.decoding import ImageError, pillow
 from openlsh._images.files import ImageFile, Paths, absolute, as_strings, find_images
@@ -61,7 +60,7 @@ class Job:
     ) -> None:
         self._started = time.perf_counter()
         self._radius = whole_number("radius", radius, 0, MOST_RADIUS)
-        self._recall, self._seed = check_recall(recall, threshold=1), check_seed(seed)
+        self._recall, self._seed = check_recall(recall), check_seed(seed)
         self._cache, self._move_to = cache_file(cache), check_target(move_to)
         self.pool, self.progress = Pool(workers), progress or no_progress
         pillow()

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, Self
 
 from openlsh._arrays import Int64s, slices
 from openlsh._batch.steps import Document
-from openlsh._errors import OpenLSHError, UsageError, whole_number
+from openlsh._checks import whole_number
+from openlsh._errors import OpenLSHError, UsageError
 from openlsh._families.plan import check_threshold
 from openlsh._matrix.arrivals import Arrivals
 from openlsh._matrix.loading import Loader

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from openlsh._errors import UsageError, whole_number
+from openlsh._checks import check_seed, whole_number
+from openlsh._errors import UsageError
 from openlsh._families.plan import MOST_HASHES, Plan, check_threshold, make_plan
-from openlsh._families.text import SCHEME, Shingle, check_seed
+from openlsh._families.text import SCHEME, Shingle
 from openlsh.stores._base import StoreError
 
 FORMAT = 1  # Of the settings and of a row's data.

@@ -10,8 +10,9 @@ from pyspark.sql import functions as sql
 from openlsh._batch.ids import warn_of_repeated_ids
 from openlsh._batch.order import Keep, ranks
 from openlsh._batch.sketching import warn_if_misled
+from openlsh._checks import check_seed
 from openlsh._families.plan import Plan, make_plan
-from openlsh._families.text import AUTO_LENGTH, AUTO_SAMPLE, Shingle, check_seed
+from openlsh._families.text import AUTO_LENGTH, AUTO_SAMPLE, Shingle
 from openlsh._native import kernel
 from openlsh._spans import Spans
 from openlsh._spill.budget import parse_size

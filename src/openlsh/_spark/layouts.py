@@ -6,6 +6,7 @@ A layout is learnt on the driver, and then travels to the executors.
 import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from openlsh._errors import DataError, UsageError
 from openlsh._spark.columns import spans
 from openlsh._spark.frames import quoted
 from openlsh._spark.paths import File, Paths, at_once
-from openlsh.formats._arrow import arrow_values, plain_type
+from openlsh.formats._arrow import field_values, plain_type
 from openlsh.formats._compression import by_suffix, plain_suffix
 from openlsh.formats._json import JsonShard
 from openlsh.formats._parquet import ParquetRows
@@ -139,10 +140,7 @@ class _Rows(ParquetRows):
     def decode(self, records: Any) -> Batch:
         columns = []
         for path, kind in (self._leaves[name] for name in self.fields):
-            column = records
-            for part in path:
-                column = column.flatten()[column.type.get_field_index(part)]
-            columns.append(arrow_values(with_type(column, plain_type(kind))))
+            columns.append(field_values(records, path, partial(with_type, kind=plain_type(kind))))
         numbers = np.arange(len(records))
         return self.batch(columns, numbers, numbers + 1)
 

@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from openlsh._arrays import Array, slices
 from openlsh._batch.corpus import Corpus
+from openlsh._checks import check_recall, check_seed, whole_number
 from openlsh._copies import BLANK, of_rows
-from openlsh._errors import UsageError, whole_number
+from openlsh._errors import UsageError
 from openlsh._families.chance import shuffled
-from openlsh._families.plan import check_recall, check_threshold, make_plan
-from openlsh._families.text import Shingle, check_seed
+from openlsh._families.plan import check_threshold, make_plan
+from openlsh._families.text import Shingle
 from openlsh._parallel import Pool, Progress, no_progress
 from openlsh._resolve import Matches
 from openlsh._spans import Spans, to_arrow
@@ -71,7 +72,7 @@ class MatchJob:
         if (shingle and self.metric != "jaccard") or self.shingle.unit == "set":
             raise UsageError("`shingle` is for the `metric` jaccard, and must be char:K or word:K.")
         self._plan = make_plan(self.limit, recall) if self.metric == "jaccard" else None
-        self._recall = check_recall(0.99 if recall is None else recall, threshold=1)
+        self._recall = check_recall(recall)
         self._one_to_one, self._seed = one_to_one, check_seed(seed)
         self._progress, self._pool = progress or no_progress, Pool(workers)
         self.corpus = Corpus(self._pool, self._progress, sets=False)

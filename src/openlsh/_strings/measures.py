@@ -5,7 +5,8 @@ from typing import Any
 
 from rapidfuzz.distance import Indel, Jaro, Levenshtein, Prefix
 
-from openlsh._errors import UsageError, whole_number
+from openlsh._checks import whole_number
+from openlsh._errors import UsageError
 
 PREFIX, SCALE = 4, 0.1  # Winkler's.
 

@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from openlsh._arrays import Array, slices
-from openlsh._errors import DataError, UsageError, whole_number
+from openlsh._checks import check_recall, check_share, whole_number
+from openlsh._errors import DataError, UsageError
 from openlsh._families.bits import MOST_BITS
 from openlsh._parallel import Pool, Progress, no_progress, reporting
 from openlsh._spans import to_arrow
@@ -116,7 +117,7 @@ class Index:
             ``query`` (its position from 0), ``id``, and the exact ``distance`` or ``similarity``.
             They are ordered by query, then nearest first, then as they were added.
         """
-        state, miss = self._state, 1 - values.check_share("recall", recall, 0.99)
+        state, miss = self._state, 1 - check_recall(recall)
         metric, rows = self._rows(state, queries)
         if (threshold if metric == "hamming" else radius) is not None:
             given, meant = (
@@ -125,7 +126,7 @@ class Index:
             raise UsageError(f"The index's metric is {metric}, so give `{meant}`, not `{given}`.")
         most = how_many(k, limited=radius is not None or threshold is not None)
         farthest = MOST_BITS if radius is None else whole_number("radius", radius, 0, MOST_BITS)
-        least = -1.0 if threshold is None else values.check_share("threshold", threshold, 0.9)
+        least = -1.0 if threshold is None else check_share("threshold", threshold, 0.9)
         asked = np.arange(len(rows)) if metric == "hamming" else np.flatnonzero(rows.any(axis=1))
         found = [(asked[:0], asked[:0], np.empty(0, np.int32 if metric == "hamming" else float))]
 

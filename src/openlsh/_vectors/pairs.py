@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from openlsh._errors import UsageError, whole_number
+from openlsh._checks import check_recall, check_seed, check_share, whole_number
+from openlsh._errors import UsageError
 from openlsh._families.bits import MOST_BITS
 from openlsh._parallel import Pool, Progress, no_progress
 from openlsh._resolve import Matches
@@ -94,8 +95,8 @@ def find_pairs(
     progress: Progress | None,
 ) -> Joined:
     """`limit` is the radius or the threshold."""
-    recall = values.check_share("recall", recall, 0.99)
-    seed, progress = whole_number("seed", seed, 0, 2**64 - 1), progress or no_progress
+    recall = check_recall(recall)
+    seed, progress = check_seed(seed), progress or no_progress
     with Pool(workers) as pool:
         options: dict[str, Any] = {
             "recall": recall,
@@ -106,7 +107,7 @@ def find_pairs(
         if metric == "hamming":
             radius = whole_number("radius", limit, 0, MOST_BITS)
             return hamming_join(values.as_codes(rows), radius, **options)
-        threshold = values.check_share("threshold", limit, 0.9)
+        threshold = check_share("threshold", limit, 0.9)
         return cosine_join(values.as_vectors(rows), threshold, **options)
 
 

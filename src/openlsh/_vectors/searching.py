@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from openlsh._arrays import Array, Floats, Int32s, Int64s, UInt64s, run_leads, slices
-from openlsh._errors import whole_number
+from openlsh._checks import whole_number
 from openlsh._families.chance import binomial, least_bound
 from openlsh._families.hyperplanes import bit_chance, float32_error, rescaled
 from openlsh._native import kernel

@@ -1,7 +1,7 @@
 """From what users pass to codes, vectors and ids; and checks of the options."""
 
 from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -204,9 +204,3 @@ def check_metric(metric: object) -> str:
     if not isinstance(metric, str) or metric not in METRICS:
         raise UsageError(f"`metric` must be hamming or cosine, not {metric!r}.")
     return metric
-
-
-def check_share(name: str, value: object, example: float) -> float:
-    if isinstance(value, Real) and not isinstance(value, bool) and 0 < float(value) <= 1:
-        return float(value)
-    raise UsageError(f"`{name}` must be above 0 and at most 1, such as {example}, not {value!r}.")

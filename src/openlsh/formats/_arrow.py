@@ -1,14 +1,16 @@
 """Arrow columns as the values that the scanners would have found. Strings are not copied."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from openlsh._spans import ITEM_END, Spans
-from openlsh.formats._fields import INTEGER, LIST, LITERAL, NESTED, NULL, STRING, Values
+from openlsh.formats._fields import GATHERED, INTEGER, LIST, LITERAL, NESTED, NULL, STRING, Values
 from openlsh.formats._values import to_values
+
+IN_A_LIST = pa.struct([])  # In place of the type of a field that is reached through a list.
 
 
 def plain_type(kind: Any) -> Any:
@@ -30,8 +32,24 @@ def leaf_fields(fields: Iterable[Any]) -> Iterator[tuple[tuple[str, ...], Any]]:
     for field in fields:
         if pa.types.is_struct(field.type):
             yield from (((field.name, *path), kind) for path, kind in leaf_fields(field.type))
-        else:
-            yield (field.name,), field.type
+            continue
+        yield (field.name,), field.type
+        if is_list(field.type) and pa.types.is_struct(field.type.value_type):
+            inner = leaf_fields(field.type.value_type)
+            yield from (((field.name, *path), IN_A_LIST) for path, _ in inner)
+
+
+def field_values(
+    column: Any, path: Sequence[str], convert: Callable[[Any], Any] = lambda leaf: leaf
+) -> Values:
+    """Of a field inside the column's structs and lists of structs."""
+    if not path:
+        return arrow_values(convert(column))
+    if is_list(column.type):
+        items = field_values(column.flatten(), path)
+        code = NESTED if (items.kinds == NESTED).any() else GATHERED
+        return Values(_sets(column, items), np.full(len(column), code, np.uint8))
+    return field_values(column.flatten()[column.type.get_field_index(path[0])], path[1:], convert)
 
 
 def arrow_values(column: Any) -> Values:
@@ -43,7 +61,7 @@ def arrow_values(column: Any) -> Values:
     if is_text(kind):
         spans, code = Spans.from_arrow(column), STRING
     elif is_list(kind) and not pa.types.is_nested(kind.value_type):
-        spans, code = _sets(column), LIST
+        spans, code = _sets(column, arrow_values(column.flatten())), LIST
     elif pa.types.is_nested(kind):
         spans, code = Values.missing(len(column)).spans, NESTED
     elif pa.types.is_integer(kind) or pa.types.is_timestamp(kind):
@@ -64,10 +82,11 @@ def _widened(kind: Any) -> Any:
     return pa.large_string() if is_text(kind) else kind
 
 
-def _sets(column: Any) -> Spans:
-    items = arrow_values(column.flatten())
-    given = items.kinds != NULL
-    ended = items.spans.take(given).joined(1, ITEM_END)
+def _sets(column: Any, items: Values) -> Spans:
+    """`items` are those of all the column's lists. Any that are lists themselves are spliced in."""
+    spans, are_lists = items.spans, items.kinds >= LIST
+    given = np.where(are_lists, spans.sizes > 0, items.kinds != NULL)
+    ended = Spans(spans.data, spans.starts, spans.ends - are_lists).take(given).joined(1, ITEM_END)
     counts = np.nan_to_num(column.value_lengths().to_numpy(zero_copy_only=False)).astype(np.int64)
     before = np.append(0, np.cumsum(given))[np.append(0, np.cumsum(counts))]
     edges = np.append(ended.starts, len(ended.data))[before]

@@ -67,6 +67,7 @@ def read(
     text: str | Sequence[str] | None = None,
     id: str | None = None,
     format: str | type[LineFormat] | None = None,
+    sheet: str | None = None,
     html: bool = False,
     encoding: str | None = None,
     skip_bad: bool = False,
@@ -76,11 +77,12 @@ def read(
     Args:
         path: Files, folders, zip files or glob patterns. ``"-"`` is standard input.
         text: The field that holds the text, or several to join with a space. A dot leads into a
-            nested field. By default it is found.
+            nested field, or into each object of a list. By default it is found.
         id: The field that holds the id. By default ``id``, or else the record's number from 1.
         format: By default it is recognised. ``jsonl``, ``json``, ``csv``, ``tsv``, ``parquet``,
             ``xlsx``, ``lines``, ``document`` (each file is one), ``tweet``, ``peerbelt``; or a line
             format, as a class, ``module:Class``, ``file.py:Class`` or an entry point's name.
+        sheet: Of a workbook. By default the one that has the `text`, or else the largest.
         html: Compare only the text that a browser would show, without tags, scripts and styles.
         encoding: The files' encoding, where it is not recognised.
         skip_bad: Leave out and count the records that cannot be read, instead of stopping.
@@ -91,20 +93,29 @@ def read(
     names = [os.fspath(each) for each in paths]
     if names.count(STDIN) > 1:
         raise UsageError("Standard input can be read only once. Name - once.")
-    request = make_request(text, id, format, html, encoding, skip_bad)
+    request = make_request(text, id, format, sheet, html, encoding, skip_bad)
     return Documents(find_inputs(names, request.format), request)
 
 
 def make_request(
-    text: object, id: str | None, format: Any, html: bool, encoding: str | None, skip_bad: bool
+    text: object,
+    id: str | None,
+    format: Any,
+    sheet: str | None,
+    html: bool,
+    encoding: str | None,
+    skip_bad: bool,
 ) -> Request:
     """Check the options of :func:`read`."""
     if id is not None and (not isinstance(id, str) or not id):
         raise UsageError(f"`id` must be a field's name, not {id!r}.")
+    if sheet is not None and not isinstance(sheet, str):
+        raise UsageError(f"`sheet` must be a sheet's name, not {sheet!r:.80}.")
     return Request(
         text=text_fields(text),
         id=id,
         format=load_format(format),
+        sheet=sheet,
         html=html,
         encoding=None if encoding is None else check_encoding(encoding),
         skip_bad=skip_bad,

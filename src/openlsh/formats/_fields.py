@@ -11,7 +11,7 @@ from openlsh._errors import DataError
 from openlsh._spans import Spans
 
 # The kinds of value and the states of a record, as in native/fields.h.
-MISSING, NULL, STRING, INTEGER, LITERAL, LIST, NESTED = range(7)
+MISSING, NULL, STRING, INTEGER, LITERAL, LIST, NESTED, GATHERED = range(8)
 READ, EMPTY_LINE, UNSURE = range(3)
 
 MOST_TEXT_FIELDS = 60
@@ -30,6 +30,10 @@ USUAL_NAMES = {
     "sentence",
     "tweet",
 }
+
+
+class FieldError(DataError):
+    """A field is missing, or cannot be told from the others."""
 
 
 @dataclass(frozen=True)
@@ -81,17 +85,17 @@ def find_text_field(source: str, suitable: Mapping[str, bool], id_field: str | N
         if len(choice) == 1:
             return choice[0]
     if not candidates:
-        raise DataError(
+        raise FieldError(
             f"{source} has no field of text. Name one with `text`. It has: {listed(suitable)}."
         )
-    raise DataError(
+    raise FieldError(
         f"Which field of {source} holds the text? Name one or more with `text`. "
         f"The candidates are: {listed(candidates)}."
     )
 
 
-def no_such_field(source: str, option: str, wanted: str, names: Iterable[str]) -> DataError:
-    return DataError(
+def no_such_field(source: str, option: str, wanted: str, names: Iterable[str]) -> FieldError:
+    return FieldError(
         f"{source} has no field {wanted!r}. Set `{option}` to one that it has: {listed(names)}."
     )
 

@@ -20,7 +20,10 @@ WORK_FILE = "openlsh.work"
 PAGE_SUFFIXES = {".html", ".htm", ".xhtml"}
 _DOCUMENT_SUFFIXES = {".txt", ".text", ".md", ".rst", *PAGE_SUFFIXES}
 _BESIDE_SHARDS = "readme", "license", "licence", "dataset_info.json", "dataset_infos.json"
+_DELTA_LOG = "_delta_log"
 _LITTER = {"__MACOSX", "__pycache__", "_SUCCESS", "_metadata", "_common_metadata", "Thumbs.db"}
+_LITTER |= {"_temporary", "_spark_metadata", _DELTA_LOG}
+_PICTURES = ".jpg", ".jpeg", ".png", ".heic", ".webp"
 
 
 class Input:
@@ -124,11 +127,13 @@ def _choose(origin: str, found: list[Input], format: Any) -> list[Input]:
         looks_it = suffix in _DOCUMENT_SUFFIXES and not packed_lines
         source.is_document = format == "document" or (format is None and looks_it)
     known = [s for s in files if format or s.is_document or plain_suffix(s.name) in BY_SUFFIX]
-    chosen = known
     if not all(source.is_document for source in known):
-        chosen = [s for s in known if not s.location.name.lower().startswith(_BESIDE_SHARDS)]
+        files = [s for s in files if not s.location.name.lower().startswith(_BESIDE_SHARDS)]
+    chosen = list(filter(set(known).__contains__, files))
     left = sorted({s.name for s in files} - {s.name for s in chosen})
     fix = "To read them, name their `format`; document takes each file whole."
+    if any(name.lower().endswith(_PICTURES) for name in left):
+        fix = "For pictures, use openlsh images."
     if not chosen:
         detail = f" of a known kind, only {listed(left, 3)}. {fix}" if left else ". Check the path."
         raise DataError(f"{origin} has no files{detail}")
@@ -139,7 +144,7 @@ def _choose(origin: str, found: list[Input], format: Any) -> list[Input]:
 
 def _is_litter(name: str) -> bool:
     return name in (*_LITTER, WORK_FILE) or (
-        name.startswith((".", "~$")) and name not in (".", "..")
+        name.startswith((".", "~$", "_committed_", "_started_")) and name not in (".", "..")
     )
 
 
@@ -149,6 +154,11 @@ def _folder(path: str) -> list[Input]:
 
     files = []
     for folder, folders, names in os.walk(path, onerror=refuse):
+        if _DELTA_LOG in folders:
+            warn(
+                f"{folder} is a Delta table, and all its files are read, those of old versions "
+                "too. To read only the current rows, export them as Parquet."
+            )
         folders[:] = [name for name in folders if not _is_litter(name)]
         files += [Path(folder, name) for name in names if not _is_litter(name)]
     inputs = [Input(str(file)) for file in sorted(files) if not file.exists() or file.is_file()]

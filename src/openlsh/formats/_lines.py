@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from openlsh._arrays import Bytes, runs
+from openlsh._errors import warn
 from openlsh._parallel import Pool
 from openlsh._spans import Spans, utf8
 from openlsh.formats._bytes import ByteShard
@@ -28,6 +29,7 @@ class LinesShard(ByteShard):
         stream.allow_any_encoding()
         super().__init__(stream, request, Lines(stream))
         self.fix_fields()
+        self._may_be_json = bool(request.on_idle) and request.format is None
 
     def describe(self) -> str:
         return "plain text, a document a line"
@@ -42,6 +44,12 @@ class LinesShard(ByteShard):
                     decode_line(line)
                 except ValueError as error:
                     errors[row] = str(error)
+        if self._may_be_json and any(line.startswith(b'{"') for line in lines.tolist()):
+            self._may_be_json = False
+            warn(
+                f"{self.name} is read as plain text, as its first line is, but others look like "
+                "JSON. To compare a field of those, set `format` to jsonl and add `skip_bad`."
+            )
         texts = Values(_without_line_ends(lines).packed(), np.full(len(lines), STRING, np.uint8))
         columns = [texts, Values.missing(len(lines))]
         return self.batch(columns, lines.starts + offset, lines.ends + offset, errors=errors)

@@ -7,13 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from openlsh._errors import UsageError
+from openlsh._errors import UsageError, warn
+from openlsh.formats._compression import plain_suffix
 from openlsh.formats._fields import Values
+from openlsh.formats._registry import BY_SUFFIX
 from openlsh.formats._shard import Batch, Request, Shard
 from openlsh.formats._stream import CHUNK
 from openlsh.formats._values import ABSENT, COLLECTIONS, Position, to_values
 
 _MOST_ROWS = 8192
+_DOCUMENTS = (str, bytes, *COLLECTIONS)
 
 
 class MemoryShard(Shard):
@@ -35,6 +38,11 @@ class MemoryShard(Shard):
             raise UsageError(
                 "`keep` can name a field only of files from openlsh.read(). Sort the documents, "
                 'best first, and keep "first".'
+            )
+        if isinstance(documents, list | tuple) and documents and all(map(_is_file, documents)):
+            warn(
+                f"{name} holds the names of files, and those names are compared. For what is in "
+                "the files, pass openlsh.read(paths)."
             )
         self.text_fields, self.id_field = ["document"], "id"
         # Iterating over a Matrix gives its ids, which are not its documents.
@@ -84,6 +92,11 @@ class MemoryShard(Shard):
                     f"{self.name} holds dictionaries. Pass their texts, or pairs: "
                     '((row["id"], row["text"]) for row in rows).'
                 )
+            elif isinstance(item, Iterable | os.PathLike) and not isinstance(item, _DOCUMENTS):
+                raise UsageError(
+                    f"{self.name} holds a {type(item).__name__}, which is no document. Join "
+                    "columns with itertools.chain(a, b), and files with openlsh.read([a, b])."
+                )
             elif self._is_pair(item):
                 yield item[0], item[1]
             else:
@@ -106,6 +119,10 @@ class MemoryShard(Shard):
             keys = to_values(str(key) if isinstance(key, COLLECTIONS) else key for key in ids)
         edges = np.arange(start, start + len(texts) + 1)
         return partial(self.batch, [to_values(texts), keys], edges[:-1], edges[1:])
+
+
+def _is_file(item: object) -> bool:
+    return isinstance(item, str) and plain_suffix(item[-20:]) in BY_SUFFIX and os.path.isfile(item)  # noqa: PTH113
 
 
 def _arrow_column(documents: Any) -> Any:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from openlsh._errors import DataError
 from openlsh._parallel import Pool
-from openlsh.formats._arrow import arrow_values, is_list, is_text, leaf_fields, plain_type
+from openlsh.formats._arrow import field_values, is_list, is_text, leaf_fields, plain_type
 from openlsh.formats._shard import Batch, Request, Selection, Shard
 from openlsh.formats._storage import InputFile, SpooledFile
 from openlsh.formats._stream import CHUNK
@@ -110,10 +110,7 @@ class ParquetShard(ParquetRows):
         columns = []
         for name in self.fields:
             top, *deeper = self._leaves[name][0]
-            column = rows.column(rows.schema.names.index(top))
-            for part in deeper:
-                column = column.flatten()[column.type.get_field_index(part)]
-            columns.append(arrow_values(column))
+            columns.append(field_values(rows.column(rows.schema.names.index(top)), deeper))
         numbers = np.arange(start, start + len(rows))
         return self.batch(columns, numbers, numbers + 1)
 

@@ -130,4 +130,6 @@ def _recognise(stream: Stream, request: Request) -> object:
     in_columns = dialect.width > 1 and dialect.regularity >= 0.7
     by_names = dialect.names and (in_columns or (dialect.names == 2 and not named))
     by_tabs = in_columns and dialect.separator == b"\t" and not dialect.header
+    if request.on_idle and request.text and not (named or by_names or by_tabs):
+        return "jsonl"  # A live stream that opens with a greeting. It cannot be looked into.
     return "csv" if by_names or by_tabs or request.text not in ((), ("text",)) else "lines"

@@ -81,7 +81,8 @@ class Scan:
                 return shard, RecordTooLarge(), int(sizes.argmax())
             return shard, (batch, work(batch)), 0
 
-        lines = records = 0
+        lines = records = documents = 0
+        skipped = self.skipped
         for shard, outcome, line in self._pool.map(decode, steps()):
             if isinstance(outcome, RecordTooLarge):
                 raise DataError(f"{shard.place(lines + line)}: {outcome}")
@@ -97,3 +98,10 @@ class Scan:
             yield Scanned(batch, result, records, len(batch.starts))
             lines += batch.lines
             records += len(batch.starts) + len(batch.problems)
+            documents += len(batch.starts)
+        refuse_if_all_bad(documents, self.skipped - skipped)
+
+
+def refuse_if_all_bad(documents: int, skipped: int) -> None:
+    if skipped and not documents:
+        raise DataError("Every record was skipped. Check the `text` and the `format`.")

@@ -10,13 +10,15 @@ import numpy as np
 from openlsh._arrays import Bools, Int64s, slices
 from openlsh._errors import UsageError
 from openlsh._parallel import Pool
-from openlsh._spans import Spans, utf8
+from openlsh._spans import ITEM_END, Spans, utf8
 from openlsh.formats._fields import (
+    GATHERED,
     INTEGER,
     LIST,
     MISSING,
     NESTED,
     NULL,
+    STRING,
     Values,
     find_field,
     find_text_field,
@@ -36,6 +38,7 @@ class Request:
     score: str | None = None  # The field of `keep="max:FIELD"`.
     sets: bool | None = False  # Whether documents are sets; None if either will do.
     format: Any = None  # A built-in format's name, or a line format.
+    sheet: str | None = None
     html: bool = False
     encoding: str | None = None
     skip_bad: bool = False
@@ -200,6 +203,7 @@ class Shard(ABC):
         ids = Values.missing(count) if self.id_field is None else rest.pop(0)
         scores = rest[0] if rest else Values.missing(count)
         sets = self.request.sets
+        texts = [_without_gathered(column, sets=bool(sets)) for column in texts]
         if sets is None:
             sets = any((column.kinds == LIST).any() for column in texts)
         errors = {**self._wrong_kinds(texts, ids, sets), **errors}
@@ -245,7 +249,8 @@ class Shard(ABC):
                 wrong = kinds == LIST
                 message = f"{name!r} is a list, not text. To compare lists, set `shingle` to set"
             errors |= dict.fromkeys(np.flatnonzero(wrong).tolist(), message)
-            message = f"{name!r} holds nested values. Name one with `text`, as in {name}.NAME"
+            fix = f"Name one with `text`, as in {name}.NAME" if self.format else "Join them first"
+            message = f"{name!r} holds nested values. {fix}"
             errors |= dict.fromkeys(np.flatnonzero(kinds == NESTED).tolist(), message)
         unusable = ids.kinds >= LIST
         if self.request.id is None:  # A field that merely happens to be called "id".
@@ -253,6 +258,20 @@ class Shard(ABC):
             return errors
         message = f"the id {self.id_field!r} is not a single value. Choose another with `id`"
         return errors | dict.fromkeys(np.flatnonzero(unusable).tolist(), message)
+
+
+def _without_gathered(column: Values, *, sets: bool) -> Values:
+    """Gathered values become a set, or one text with spaces between them."""
+    if not (gathered := column.kinds == GATHERED).any():
+        return column
+    kinds = np.where(gathered, LIST if sets else STRING, column.kinds).astype(np.uint8)
+    if sets:
+        return Values(column.spans, kinds)
+    spans = column.spans.packed()
+    spans.data[spans.data == ord(ITEM_END)] = ord(" ")
+    return Values(
+        Spans(spans.data, spans.starts, spans.ends - (gathered & (spans.sizes > 0))), kinds
+    )
 
 
 def _visible(pages: Spans, errors: dict[int, str]) -> Spans:

@@ -2,18 +2,33 @@
 
 import math
 from collections.abc import Iterable, Mapping, Set
+from itertools import chain
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from openlsh._spans import ITEM_END, Spans, utf8
-from openlsh.formats._fields import INTEGER, LIST, LITERAL, MISSING, NESTED, NULL, STRING, Values
+from openlsh.formats._fields import (
+    GATHERED,
+    INTEGER,
+    LIST,
+    LITERAL,
+    MISSING,
+    NESTED,
+    NULL,
+    STRING,
+    Values,
+)
 from openlsh.formats._json_text import Integer, Literal
 
 ABSENT = object()  # In place of a field that a record lacks.
 COLLECTIONS = (list, tuple, Set, np.ndarray)
 _LONGEST_PATH = 200  # Each of an object's leaves has a copy of the path to it.
+
+
+class Gathered(list[Any]):
+    """A field's values in the objects of a list, such as each message's content."""
 
 
 class Position:
@@ -55,7 +70,7 @@ def to_value(value: Any) -> tuple[int, bytes]:
         if any(isinstance(item, (Mapping, *COLLECTIONS)) for item in value):
             return NESTED, b""
         items = (data + ITEM_END for kind, data in map(to_value, value) if kind != NULL)
-        return LIST, b"".join(items)
+        return GATHERED if isinstance(value, Gathered) else LIST, b"".join(items)
     return LITERAL, utf8(str(value))
 
 
@@ -71,17 +86,27 @@ def lookup(record: Mapping[str, Any], path: str) -> Any:
     for key, value in record.items():
         if key == path:
             found = value
-        elif isinstance(value, Mapping) and path.startswith(f"{key}."):
-            deeper = lookup(value, path[len(key) + 1 :])
+        elif isinstance(value, Mapping | list) and path.startswith(f"{key}."):
+            rest = path[len(key) + 1 :]
+            deeper = _gather(value, rest) if isinstance(value, list) else lookup(value, rest)
             found = found if deeper is ABSENT else deeper
     return found
+
+
+def _gather(items: list[Any], path: str) -> Any:
+    found = (lookup(item, path) for item in items if isinstance(item, Mapping))
+    parts = [each if isinstance(each, list) else [each] for each in found if each is not ABSENT]
+    return Gathered(chain.from_iterable(parts)) if parts else ABSENT
 
 
 def leaves(record: Mapping[str, Any], depth: int = 8, above: str = "") -> Iterable[tuple[str, Any]]:
     """Each dotted path that leads to something other than an object, and what that is."""
     for key, value in record.items():
         path = above + key
-        if isinstance(value, Mapping) and value and depth and len(path) < _LONGEST_PATH:
+        enters = value and depth and len(path) < _LONGEST_PATH
+        if isinstance(value, Mapping) and enters:
             yield from leaves(value, depth - 1, f"{path}.")
-        else:
-            yield path, value
+            continue
+        yield path, value
+        if isinstance(value, list) and enters and isinstance(value[0], Mapping):
+            yield from ((inner, Gathered()) for inner, _ in leaves(value[0], depth - 1, f"{path}."))

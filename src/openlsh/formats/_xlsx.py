@@ -4,14 +4,17 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
+from datetime import datetime, time
 from functools import partial
 from itertools import compress
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from openlsh._errors import DataError, OpenLSHError, import_extra, warn
 from openlsh._parallel import Pool
+from openlsh.formats._fields import find_field, listed
 from openlsh.formats._header import SAMPLE_ROWS, find_header, known_names, reach, use_header
 from openlsh.formats._shard import Batch, Request, Selection, Shard
 from openlsh.formats._storage import InputFile, SpooledFile
@@ -22,6 +25,7 @@ MOST_BYTES = 1 << 30  # Unpacked.
 MOST_ROWS = 1 << 20  # Of a sheet, as in Excel.
 MOST_CELLS = 50_000_000  # With the empty ones before a row's last.
 _ROWS_AT_ONCE = 8192
+_ZEROS = re.compile("0{2,30}")
 _ESCAPED = re.compile("_x([0-9A-Fa-f]{4})_")  # How Excel stores a control character.
 
 
@@ -33,22 +37,24 @@ class XlsxShard(Shard):
         super().__init__(name, request)
         self._file = file
         self.sheets, visible = self._load(formulas=False)
-        samples = {title: _as_text(self.sheets[title][:SAMPLE_ROWS]) for title in visible}
+        titles = visible if request.sheet is None else [self._find_sheet(request.sheet)]
+        samples = {title: _as_text(self.sheets[title][:SAMPLE_ROWS]) for title in titles}
         headers = {
             t: find_header(rows, request) for t, rows in samples.items() if any(map(reach, rows))
         }
         self.columns: list[str] = []
+        known = {title: known_names(samples[title][headers[title]], request) for title in headers}
         self.title = max(
             headers,
-            key=lambda t: (known_names(samples[t][headers[t]], request), len(self.sheets[t])),
-            default=next(iter(self.sheets)),
+            key=lambda t: (known[t], known[t] == 2 and [t] == visible[:1], len(self.sheets[t])),
+            default=next(iter(titles or self.sheets)),
         )
         if not headers:
             return
-        if len(headers) > 1:
+        if len(headers) > 1 and not (request.text and list(known.values()).count(2) == 1):
             warn(
                 f"{name} has several sheets, and only {self.title!r} is compared. "
-                "To compare another, name its column with `text`, or save it by itself."
+                f"Choose one with `sheet`: {listed(headers)}."
             )
         sample, header = samples[self.title], headers[self.title]
         self.first_line = header + 1
@@ -60,8 +66,16 @@ class XlsxShard(Shard):
     def layout(self) -> object:
         return self  # Workbooks are joined as records.
 
+    def _find_sheet(self, wanted: str) -> str:
+        if (title := find_field(wanted, self.sheets)) is None:
+            raise DataError(
+                f"{self.name} has no sheet {wanted!r}. Set `sheet` to one that it has: "
+                f"{listed(self.sheets)}."
+            )
+        return title
+
     def _load(self, *, formulas: bool) -> tuple[dict[str, Sheet], list[str]]:
-        """Each sheet's rows, and the titles of the visible ones."""
+        """Each sheet's rows, and the titles of the visible ones, the active one first."""
         openpyxl = import_extra("openpyxl", "excel")
         with self._file.open() as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About styles and extensions, which we do not read.
@@ -80,7 +94,8 @@ class XlsxShard(Shard):
                 raise DataError(
                     f"{self.name} is damaged or not an xlsx workbook ({error}). Save it again."
                 ) from error
-        return sheets, [s.title for s in book.worksheets if s.sheet_state == "visible"]
+        visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        return sheets, [s.title for s in sorted(visible, key=lambda s: s is not book.active)]
 
     def _read_sheets(self, worksheets: list[Any]) -> dict[str, Sheet]:
         """A few bytes can place a cell anywhere, and fill it with a long string of the book's."""
@@ -88,7 +103,8 @@ class XlsxShard(Shard):
         cells = characters = 0
         for sheet in worksheets:
             rows = sheets[sheet.title] = []
-            for row in sheet.values:
+            for styled in sheet.iter_rows():
+                row = list(map(attrgetter("value"), styled))
                 cells += len(row) or 1
                 if len(rows) == MOST_ROWS:
                     raise self._too_large(f"{MOST_ROWS:,} rows in a sheet")
@@ -96,7 +112,7 @@ class XlsxShard(Shard):
                     raise self._too_large(f"{MOST_CELLS:,} cells")
                 characters += sum(len(cell) for cell in filter(None, row) if type(cell) is str)
                 self._check_size(characters)
-                rows.append(_values(row))
+                rows.append(_as_shown(row, styled))
         return sheets
 
     def _check_size(self, size: int) -> None:
@@ -156,12 +172,16 @@ def _cell(row: list[Any], place: int) -> Any:
     return row[place] if place < len(row) else None
 
 
-def _values(row: tuple[Any, ...]) -> list[Any]:
-    """Without the empty cells at its end."""
-    cells = list(row)
-    for place in compress(range(len(row)), row):
-        if isinstance(cell := row[place], str):
+def _as_shown(cells: list[Any], styled: tuple[Any, ...]) -> list[Any]:
+    """A postcode keeps the zeros that its format gives it, and a day gets no time. The empty cells
+    at the end are left out."""
+    for place in compress(range(len(cells)), cells):
+        if isinstance(cell := cells[place], str):
             cells[place] = _ESCAPED.sub(lambda code: chr(int(code[1], 16)), cell)
+        elif type(cell) is int and _ZEROS.fullmatch(style := styled[place].number_format):
+            cells[place] = str(cell).zfill(len(style))
+        elif isinstance(cell, datetime) and cell.time() == time():
+            cells[place] = cell if "h" in styled[place].number_format.lower() else cell.date()
     while cells and cells[-1] in (None, ""):
         cells.pop()
     return cells
