@@ -65,6 +65,6 @@ if command -v clang++ >/dev/null; then
     clang++ -std=c++17 -O2 $sanitizers -fsanitize=fuzzer $flags -Inative \
       tests/stress/fuzz_scanners.cpp -o "$folder/fuzz_$kernel"
     "$folder/fuzz_$kernel" -max_total_time=$((6 * seconds)) -max_len=5000 -timeout=10 \
-      -verbosity=0 -print_final_stats=1 -artifact_prefix="$folder/" "$folder/corpus"
+      -verbosity=0 -print_funcs=0 -print_final_stats=1 -artifact_prefix="$folder/" "$folder/corpus"
   done
 fi

@@ -3,6 +3,7 @@
 ``python bombs.py NAME...`` calls these functions, and prints a line of JSON with what each said.
 """
 
+import bz2
 import gzip
 import io
 import json
@@ -238,6 +239,19 @@ def upload():
 
 def stray_quotes_on_a_long_line():
     return refusal(read, "a.csv", "id,text\n" + "1,a\n" * 70_000 + '""a,' * 2_000_000)
+
+
+def bzip2_in_a_zip_file():
+    """One block of 40 MB, 104 times. A block need not fill its last byte."""
+    packed = bz2.compress(b"a" * 40_000_000)
+    bits = f"{int.from_bytes(packed[4:]):0{8 * len(packed[4:])}b}"
+    block = bits[: bits.rindex(f"{0x177245385090:048b}")]
+    blocks = int(block * 104, 2).to_bytes(len(block) * 13)
+    with zipfile.ZipFile("a.zip", "w") as archive:
+        archive.writestr("a.txt", packed[:4] + blocks)
+        entry = archive.getinfo("a.txt")
+        entry.compress_type, entry.file_size = zipfile.ZIP_BZIP2, 4 * 10**9
+    return refusal(list, openlsh.read("a.zip"))
 
 
 def a_long_key_above_many():

@@ -61,6 +61,16 @@ def test_a_date_that_python_cannot_hold():
         converted("a.pq", "b.jsonl")
 
 
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_zip_file_is_read_whole_past_a_member_without_a_name(method):
+    texts = [f"text {number}" for number in range(3000)]
+    with zipfile.ZipFile("a.zip", "w", method) as archive:
+        archive.writestr("a.jsonl", jsonl(*texts))
+        archive.writestr("b", b"")
+        archive.getinfo("b").filename = ""
+    assert [text for _, text in openlsh.read("a.zip")] == texts
+
+
 def test_a_workbook_without_sheets():
     openpyxl.Workbook().save(file := io.BytesIO())
     with zipfile.ZipFile(file) as old, zipfile.ZipFile("a.xlsx", "w") as new:

@@ -66,6 +66,7 @@ CONSTANTS = {
 WITHIN_LIMITS = {
     "upload": "too much time or memory",
     "stray_quotes_on_a_long_line": "more cells than the header",
+    "bzip2_in_a_zip_file": "limit of 64 MB",
     "a_long_key_above_many": None,
     "a_long_value_that_parquet_repeats": None,
     "entities_in_a_workbook": "damaged",

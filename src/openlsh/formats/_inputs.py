@@ -1,6 +1,7 @@
 """From the paths that a user names to the files behind them: in folders, globs and zip files."""
 
 import glob
+import io
 import os
 import stat
 import sys
@@ -22,6 +23,7 @@ _DOCUMENT_SUFFIXES = {".txt", ".text", ".md", ".rst", *PAGE_SUFFIXES}
 _BESIDE_SHARDS = "readme", "license", "licence", "dataset_info.json", "dataset_infos.json"
 _DELTA_LOG = "_delta_log"
 _LITTER = {"__MACOSX", "__pycache__", "_SUCCESS", "_metadata", "_common_metadata", "Thumbs.db"}
+_STORED_OR_DEFLATED, _SIP = (0, 8), 256
 _LITTER |= {"_temporary", "_spark_metadata", _DELTA_LOG}
 _PICTURES = ".jpg", ".jpeg", ".png", ".heic", ".webp"
 
@@ -75,7 +77,26 @@ class _Member(Input):
         with _zip_errors(self.name):
             member = self._archive.open(self._entry)
         with member:
-            yield member, None
+            is_bounded = self._entry.compress_type in _STORED_OR_DEFLATED
+            yield member if is_bounded else io.BufferedReader(_Sipped(member)), None
+
+
+class _Sipped(io.RawIOBase):
+    """Of bzip2 and LZMA, zipfile unpacks all that it reads, and a few kB can hold gigabytes."""
+
+    def __init__(self, member: Any) -> None:
+        self._member, member.MIN_READ_SIZE = member, _SIP
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            data = self._member.read1(min(len(buffer), _SIP))
+        except MemoryError:  # No checksum covers the size of LZMA's window.
+            raise ValueError("unpacking it asks for more memory than there is") from None
+        buffer[: len(data)] = data
+        return len(data)
 
 
 def find_inputs(paths: Sequence[str], format: Any) -> list[Input]:
@@ -176,7 +197,8 @@ def _members(archive: Input) -> list[Input]:
     return [
         _Member(archive, opened, entry)
         for entry in opened.infolist()
-        if not entry.is_dir() and not any(map(_is_litter, entry.filename.split("/")))
+        if entry.filename and not entry.is_dir()
+        if not any(map(_is_litter, entry.filename.split("/")))
     ]
 
 

@@ -80,8 +80,12 @@ class XlsxShard(Shard):
         with self._file.open() as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About styles and extensions, which we do not read.
             try:
-                with zipfile.ZipFile(file) as archive:  # No part is unpacked past its stated size.
-                    self._check_size(sum(part.file_size for part in archive.infolist()))
+                with zipfile.ZipFile(file) as archive:
+                    parts = archive.infolist()
+                # zipfile stops at a part's stated size, but with these two methods only afterwards.
+                self._check_size(sum(part.file_size for part in parts))
+                if {part.compress_type for part in parts} & {zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA}:
+                    raise ValueError("it is packed in a way that spreadsheets do not use")
                 book = openpyxl.load_workbook(file, read_only=True, data_only=not formulas)
                 for sheet in book.worksheets:
                     sheet.reset_dimensions()  # Some programs write wrong ones.
