@@ -55,7 +55,9 @@ def test_the_uploaded_files_build_a_whole_wheel(tmp_path):
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, tmp_path / name)
     # The kernels are left out: every install of the tests has compiled them already.
     command = [sys.executable, "-m", "pip", "wheel", "-q", "--no-build-isolation", "--no-deps", "."]
-    subprocess.run([*command, "-Cwheel.cmake=false"], cwd=tmp_path, check=True)
+    subprocess.run(
+        [*command, "-Cwheel.cmake=false", "-Cwheel.py-api=py3"], cwd=tmp_path, check=True
+    )
     [wheel] = tmp_path.glob("*.whl")
     sources = (path for path in (ROOT / "src").rglob("*.*") if "__pycache__" not in path.parts)
     assert {str(p.relative_to(ROOT / "src")) for p in sources} <= set(
