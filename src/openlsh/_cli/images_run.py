@@ -17,11 +17,6 @@ _JOB_OPTIONS = "radius", "recall", "seed", "workers", "move_to"
 def run(command: str, options: dict[str, Any]) -> None:
     if options["no_cache"] and options["cache"] is not None:
         raise UsageError("Give `cache` or `no_cache`, not both.")
-    if options["move_to"] and options["output"] != STDOUT and Path(options["output"]).is_file():
-        raise UsageError(
-            f"{options['output']} exists, and may be the record of an earlier move. With "
-            "`move_to`, name a new file as `output`."
-        )
     cache = not options["no_cache"] if options["cache"] is None else options["cache"]
     settings = pick(options, _JOB_OPTIONS)
     with (
@@ -31,6 +26,8 @@ def run(command: str, options: dict[str, Any]) -> None:
         with Outputs(job.files) as outputs:
             page = outputs.open(options["report"]) if options["report"] else None
             table = open_table(outputs, options["output"])
+            if options.get("move_to"):
+                _spare_an_earlier_record(options["output"])
             job.hash()
             matches = job.dedup() if command == "dedup" else job.pairs()
             if page:
@@ -54,6 +51,14 @@ def run(command: str, options: dict[str, Any]) -> None:
         else summary.of_pairs(len(matches.a)),
         f"Radius {stats.radius} of 256 bits, {summary.of_recall(stats.recall)}.",
     )
+
+
+def _spare_an_earlier_record(output: str) -> None:
+    if output != STDOUT and Path(output).is_file():
+        raise UsageError(
+            f"{output} exists, and may be the record of an earlier move. With `move_to`, name a "
+            "new file as `output`."
+        )
 
 
 def _plan(stats: Stats, move_to: str | None) -> str:
