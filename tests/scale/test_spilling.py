@@ -45,6 +45,7 @@ def cramp(patch, room, *, crowded=False, thins=True):
             patch.setattr(module, "OVERSIZED", 3)
 
 
+@pytest.mark.filterwarnings("ignore:There is no document in `against`")
 @settings(max_examples=40)
 @given(
     st.integers(0, 10**6),

@@ -132,6 +132,12 @@ def test_refusals(cluster, rows, options, message):
         openlsh.spark.pairs(frame, order="n", **options)
 
 
+def test_an_empty_reference_earns_a_warning(cluster):
+    frame = numbered(cluster, text=["a"])
+    with pytest.warns(openlsh.OpenLSHWarning, match="no document in `against`"):
+        assert openlsh.spark.pairs(frame, order="n", against=frame.limit(0)).count() == 0
+
+
 def test_a_session_without_a_context_is_refused(cluster, monkeypatch):
     frame = numbered(cluster, text=["a"])
     monkeypatch.delattr(type(cluster), "sparkContext")

@@ -30,6 +30,7 @@ from openlsh._spill.shelf import Shelf
 from openlsh._spill.sorter import Sorter
 from openlsh._version import __version__
 
+NO_REFERENCE = "There is no document in `against`, so nothing can match it."
 _ENOUGH_MATCHES = 200
 
 # The bytes that each job holds for each document, beside its partitions.
@@ -116,7 +117,8 @@ class Job:
     def spilled(self) -> bool:
         return self._run.budget.spilled
 
-    def load(self, documents: Any, against: Any = None) -> None:
+    def load(self, documents: Any, against: Any = None, *, whole: bool = True) -> None:
+        """A job that is not `whole` has only a part of the user's documents."""
         corpus, sketches = self.corpus, self._sketches
         sketches.add(corpus, documents, "documents", self._keep.field)
         self.input_shards = len(corpus.shards)
@@ -124,8 +126,8 @@ class Job:
         self.has_reference = against is not None
         if self.has_reference:
             sketches.add(corpus, against, "against")
-            if len(corpus) == self.input.stop:
-                warn("There is no document in `against`, so nothing can match it.")
+            if whole and len(corpus) == self.input.stop:
+                warn(NO_REFERENCE)
         self.reference = slice(self.input.stop, len(corpus))
         self._live = sketches.take_filled()  # Rows that are neither blank nor a later copy.
         self._blank = self.input.stop - int(np.count_nonzero(self._live[self.input]))

@@ -57,7 +57,7 @@ class Decider:
         rows = [np.empty(0, np.int64)]
         documents, against = self._sides(parts, rows)
         with sending_warnings(self.mailbox), _local_job(self.settings, self.question) as job:
-            job.load(documents, against if self.against else None)
+            job.load(documents, against if self.against else None, whole=False)
             found = self.question(job)
         row_of = np.concatenate(rows)
         yield from batches(a=row_of[found.a], b=row_of[found.b], similarity=found.scores)

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
-from openlsh._batch.job import Stats
+from openlsh._batch.job import NO_REFERENCE, Stats
+from openlsh._errors import warn
 from openlsh._spark import deciding, tables
 from openlsh._spark.buckets import ENTRY_BYTES, candidates, with_cells
 from openlsh._spark.components import components
@@ -27,6 +28,8 @@ class SparkJob:
     def load(self, documents: DataFrame, against: DataFrame | None, *, own_ids: bool) -> None:
         """The frames are those of a Corpus. Without `own_ids`, the ids are known to be distinct."""
         corpus = self.corpus = Corpus(documents, against)
+        if against is not None and not corpus.in_reference:
+            warn(NO_REFERENCE)
         if self._settings.shingle == "auto":
             self._settings = replace(self._settings, shingle=str(corpus.suited_shingle()))
         if own_ids:
