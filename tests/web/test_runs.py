@@ -3,6 +3,7 @@
 import gzip
 import io
 import random
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from web_fixtures import Visitor, posts
 
 from openlsh._sources.base import Chunk, Post, Source
 from openlsh._web import runs as runs_module
+from openlsh._web import uploads
 from openlsh._web.duplicates import duplicates
 from openlsh._web.runs import Run, Runs
 from openlsh.stores import MemoryStore
@@ -109,6 +111,11 @@ def test_uploads(serve):
     for query, (data, message) in refused.items():
         response = visitor.post(f"/demo/runs?source=file&{query}", content=data)
         assert response.status_code == 422 and message in response.json()["detail"]
+
+
+def test_an_upload_is_told_no_path_of_the_server():
+    advice = uploads._for_the_page(f"Run: {sys.executable} -m pip install openpyxl")
+    assert advice == "Run: python -m pip install openpyxl"
 
 
 class Scripted(Source):

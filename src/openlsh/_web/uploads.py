@@ -45,12 +45,15 @@ def read_upload(data: bytes, name: str, *, text: str, format: str) -> dict[str, 
 
 
 def _for_the_page(message: str) -> str:
-    """Options are called what the form calls them. Those that it lacks are the command's."""
+    """Options are called what the form calls them. Those that it lacks are the command's.
+
+    The advice on a missing extra loses the path of the server's Python.
+    """
 
     def option(match: re.Match[str]) -> str:
         return _FIELDS.get(match[1], f"--{match[1].replace('_', '-')} (on the command line)")
 
-    return re.sub(r"`([a-z_]+)`", option, message)
+    return re.sub(r"`([a-z_]+)`", option, message).replace(sys.executable, "python")
 
 
 def _read(name: str, text: str | None, format: str | None) -> dict[str, Any]:
