@@ -18,6 +18,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import openlsh
+from openlsh._output import workbook
+from openlsh._output.files import Outputs
 from openlsh.formats import _stream
 
 A, B, OTHER = span(1, 30), span(1, 31), "nothing like the others"
@@ -143,6 +145,16 @@ def test_converting_loses_no_field_and_no_digit(cli):
     cli("dedup", "-o", "out.xlsx", stdin=jsonl(*records))
     assert list(openpyxl.load_workbook("out.xlsx").active.values)[1] == (A, str(2**60 + 1), 1, None)
     assert "32,767" in cli("dedup", "-o", "big.xlsx", stdin=jsonl("a" * 40_000), code=1).err
+    assert not Path("big.xlsx").exists()
+
+
+def test_a_sheet_with_too_many_rows_is_not_written(monkeypatch):
+    monkeypatch.setattr(workbook, "_EXCEL_ROWS", 3)
+    with Outputs([]) as outputs:
+        workbook.write_workbook({"full": [["a"]] * 3}, outputs.open("full.xlsx"))
+    with pytest.raises(openlsh.OpenLSHError, match="only 3 rows"), Outputs([]) as outputs:
+        workbook.write_workbook({"big": [["a"]] * 4}, outputs.open("big.xlsx"))
+    assert openpyxl.load_workbook("full.xlsx").active.max_row == 3
     assert not Path("big.xlsx").exists()
 
 

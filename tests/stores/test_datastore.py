@@ -140,7 +140,7 @@ class TestOpening:
 
     def test_the_missing_extra_is_named(self, monkeypatch):
         monkeypatch.setitem(sys.modules, "google.cloud.datastore", None)
-        with pytest.raises(openlsh.OpenLSHError, match=r"\.\[datastore\]"):
+        with pytest.raises(openlsh.OpenLSHError, match=r"install.*google-cloud-datastore"):
             DatastoreStore("datastore://p")
 
     def test_missing_credentials(self, monkeypatch):

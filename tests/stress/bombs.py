@@ -185,6 +185,15 @@ def matrix_name():
     return refusal(openlsh.Matrix, name="a" * 65)
 
 
+def keyspace():
+    return refusal(openlsh.Matrix, "cassandra://127.0.0.1:1/" + "a" * 49)
+
+
+def namespace():
+    os.environ["DATASTORE_EMULATOR_HOST"] = "127.0.0.1:1"
+    return refusal(openlsh.Matrix, "datastore://p/" + "a" * 101)
+
+
 # Vectors, images and strings
 
 

@@ -13,6 +13,7 @@ from conftest import ROOT
 from openlsh._sources import live, x, x_api, x_turns
 from openlsh._strings import overview
 from openlsh._web import compare, confined, guard, previews, uploads
+from openlsh.stores._datastore import retry, url
 
 # The start of each row of the page, and the function in bombs.py that goes past that limit.
 BOMBS = {
@@ -38,6 +39,8 @@ BOMBS = {
     "A matrix's document": "matrix_document",
     "A matrix's id": "matrix_id",
     "A matrix's name": "matrix_name",
+    "A Cassandra keyspace": "keyspace",
+    "A Datastore namespace": "namespace",
     "A bit code": "bits",
     "A vector": "dimensions",
     "Codes or vectors": "vector_rows",
@@ -48,9 +51,10 @@ BOMBS = {
     "`align`": "align",
     "A text in `compare --table`": "compare_table",
 }
-# Past these, tests/web, tests/sources and tests/strings show what happens, with real servers.
+# Past these, tests/web, sources, stores and strings show what happens, with real servers.
 _MEMORY, _DISK = confined._LIMITS.values()
 CONSTANTS = {
+    "Writes to Datastore": [url.parse("datastore://p").rate, retry._RAMP_SECONDS / 60],
     "A text in `compare` ": [overview._LONGEST],
     "The body of an upload": [guard.LARGE_BODY >> 20],
     "Any other body": [guard.SMALL_BODY >> 10],

@@ -13,6 +13,7 @@ import openlsh
 from openlsh._families import bits as family
 from openlsh._families.hyperplanes import random_planes, sides
 from openlsh._parallel import Pool, no_progress
+from openlsh._resolve import in_order
 from openlsh._vectors import joining
 from openlsh._vectors.cosine import cosine_join
 from openlsh._vectors.hamming import hamming_join, plan_join
@@ -31,7 +32,7 @@ def clustered(count, bits, radius, seed=0):
 def run(codes, radius, plan, split=0, seed=0):
     with Pool(2) as pool:
         join = joining.Join(family.to_words(codes), 8 * codes.shape[1], radius, split, pool)
-        found = joining.in_order(join.run(plan, seed, no_progress), np.int32)
+        found = in_order(join.run(plan, seed, no_progress), np.int32)
     return list(zip(*(column.tolist() for column in found), strict=True))
 
 
