@@ -148,7 +148,8 @@ def test_converting_loses_no_field_and_no_digit(cli):
     assert not Path("big.xlsx").exists()
 
 
-def test_a_sheet_with_too_many_rows_is_not_written(monkeypatch):
+def test_a_sheet_with_too_many_rows_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(workbook, "_EXCEL_ROWS", 3)
     with Outputs([]) as outputs:
         workbook.write_workbook({"full": [["a"]] * 3}, outputs.open("full.xlsx"))
