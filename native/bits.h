@@ -27,6 +27,12 @@ struct Pairs {
 // `words` may be a constant of with_width(), and then the loop unrolls.
 template <class Width>
 inline int64_t distance(const uint64_t* a, const uint64_t* b, Width words) {
+#if defined(__AVX512VPOPCNTDQ__)
+  if (words >= 8) {
+    const auto parts = partial_distances(a, b, words);
+    return parts[0] + parts[1] + parts[2] + parts[3];
+  }
+#endif
   int64_t total = 0;
   for (size_t i = 0; i < words; ++i) total += count_bits(a[i] ^ b[i]);
   return total;
@@ -61,10 +67,15 @@ inline uint32_t run_within(const uint64_t* code, const uint64_t* others, Width w
     if constexpr (Width::value <= 4)
       return eight_within<Width::value>(code, others, int32_t(bound));
 #endif
+#if defined(__AVX512VPOPCNTDQ__)
+  auto count = [&](size_t i) { return partial_distances(code, others + i * words, words); };
+  return eight_sums_within<4>(count, int32_t(bound));
+#else
   uint32_t bits = 0;
   for (size_t i = 0; i < kRun; ++i)
     bits |= uint32_t(distance(code, others + i * words, words) <= bound) << i;
   return bits;
+#endif
 }
 
 // Lists the rows from `row` to `end` that are within `bound`. `found` has room for all of them.

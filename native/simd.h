@@ -188,6 +188,28 @@ inline uint32_t* list_bits(uint64_t bits, uint32_t base, uint32_t* to) {
 }
 
 #if defined(__AVX2__)
+// A bit for each of eight rows whose counts sum to at most `bound`. Each row has `kWords` counts,
+// and `count(i)` gives the i-th four of them all.
+template <size_t kWords, class Count>
+inline uint32_t eight_sums_within(Count count, int32_t bound) {
+  auto two = [&](size_t i) { return count(i) | _mm256_slli_epi64(count(i + 1), 32); };
+  auto four = [&](size_t i) {
+    const __m256i a = two(i), b = two(i + 2);
+    return _mm256_add_epi32(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b));
+  };
+  __m256i sums;
+  if constexpr (kWords == 1) {
+    sums = _mm256_permutevar8x32_epi32(two(0), _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
+  } else if constexpr (kWords == 2) {
+    sums = _mm256_permutevar8x32_epi32(four(0), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+  } else {
+    const __m256i a = four(0), b = four(4);
+    sums = _mm256_add_epi32(_mm256_permute2x128_si256(a, b, 0x20),
+                            _mm256_permute2x128_si256(a, b, 0x31));
+  }
+  return _mm256_movemask_ps((__m256)_mm256_cmpgt_epi32(_mm256_set1_epi32(bound + 1), sums));
+}
+
 // For eight rows of 1, 2 or 4 words, a bit for each that differs from `code` in at most `bound`.
 template <size_t kWords>
 inline uint32_t eight_within(const uint64_t* code, const uint64_t* rows, int32_t bound) {
@@ -205,22 +227,22 @@ inline uint32_t eight_within(const uint64_t* code, const uint64_t* rows, int32_t
                            __m256i{});
 #endif
   };
-  auto two = [&](size_t i) { return count(i) | _mm256_slli_epi64(count(i + 1), 32); };
-  auto four = [&](size_t i) {
-    const __m256i a = two(i), b = two(i + 2);
-    return _mm256_add_epi32(_mm256_unpacklo_epi64(a, b), _mm256_unpackhi_epi64(a, b));
-  };
-  __m256i sums;
-  if constexpr (kWords == 1) {
-    sums = _mm256_permutevar8x32_epi32(two(0), _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7));
-  } else if constexpr (kWords == 2) {
-    sums = _mm256_permutevar8x32_epi32(four(0), _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
-  } else {
-    const __m256i a = four(0), b = four(4);
-    sums = _mm256_add_epi32(_mm256_permute2x128_si256(a, b, 0x20),
-                            _mm256_permute2x128_si256(a, b, 0x31));
-  }
-  return _mm256_movemask_ps((__m256)_mm256_cmpgt_epi32(_mm256_set1_epi32(bound + 1), sums));
+  return eight_sums_within<kWords>(count, bound);
+}
+#endif
+
+#if defined(__AVX512VPOPCNTDQ__)
+// Four counts that sum to the distance of two codes. Left alone, GCC counts a word at a time.
+inline __m256i partial_distances(const uint64_t* a, const uint64_t* b, size_t words) {
+  __m512i sums{};
+  size_t i = 0;
+  for (; i + 8 <= words; i += 8)
+    sums += _mm512_popcnt_epi64(load<__m512i>(a + i) ^ load<__m512i>(b + i));
+  if (const __mmask8 rest = low_bits(words % 8))
+    sums += _mm512_popcnt_epi64(_mm512_maskz_loadu_epi64(rest, a + i) ^
+                                _mm512_maskz_loadu_epi64(rest, b + i));
+  return _mm512_maskz_extracti64x4_epi64(15, sums, 0) +
+         _mm512_maskz_extracti64x4_epi64(15, sums, 1);
 }
 #endif
 
