@@ -81,17 +81,21 @@ inline void scan_nearest(const Rows& rows, Codes queries, Nearest* nearest) {
   const Codes prefixes = rows.prefixes;
   const size_t tile = std::max<size_t>(8192 / prefixes.words, 64);
   std::vector<uint32_t> passing(tile);
-  with_width(prefixes.words, [&](auto words) {
-    for (size_t start = 0; start < prefixes.count; start += tile) {
-      const size_t end = std::min(start + tile, prefixes.count);
-      for (size_t i = 0; i < queries.count; ++i) {
-        const int64_t bound = rows.bounds[nearest[i].limit()];
-        const size_t count =
-            list_within(queries[i], prefixes.data, start, end, words, bound, passing.data());
-        rows.fetch(queries[i], passing.data(), count, nearest[i]);
-      }
+  for (size_t start = 0; start < prefixes.count; start += tile) {
+    const size_t end = std::min(start + tile, prefixes.count);
+    for (size_t i = 0; i < queries.count; ++i) {
+      auto list = [&](Codes codes, int64_t bound) {
+        return with_width(codes.words, [&](auto words) {
+          return list_within(queries[i], codes.data, start, end, words, bound, passing.data());
+        });
+      };
+      size_t count = list(prefixes, rows.bounds[nearest[i].limit()]);
+      // Prefixes of skewed codes tell little, and fetching a row costs as much as scanning four.
+      if (4 * count > end - start && prefixes.words < rows.codes.words)
+        count = list(rows.codes, nearest[i].limit());
+      rows.fetch(queries[i], passing.data(), count, nearest[i]);
     }
-  });
+  }
 }
 
 // They come from a file, so every value is checked before it is used as a place.

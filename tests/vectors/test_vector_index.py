@@ -116,6 +116,16 @@ def test_search_is_the_same_for_any_workers_and_batch(large):
     assert [row[1:] for rows in singly for row in rows] == [row[1:] for row in whole]
 
 
+def test_skewed_codes_are_found_although_their_prefixes_are_alike(each_kernel, path):
+    rng = np.random.default_rng(0)
+    codes = np.packbits(rng.random((6020, 1024)) < rng.uniform(0.1, 0.9, 1024), axis=1)
+    queries, codes = codes[:20], codes[20:]
+    with Index(path) as index:
+        index.add(codes)
+        found = set(rows_of(index.search(queries)))
+    assert len(found & set(nearest(distances(queries, codes), 10))) >= 197
+
+
 def test_crowded_buckets_lose_nothing(path):
     codes = flipped(np.tile(random_codes(1, 256), (30_000, 1)), 3)
     with Index(path) as index:
