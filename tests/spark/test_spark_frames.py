@@ -77,8 +77,12 @@ def test_dedup_of_a_chain_and_a_flood_while_an_executor_dies(cluster, monkeypatc
     chain = [span(n, n + 9) for n in range(100_000)]
     flood = [f"{span(-40, -1)} copy{n}" for n in range(100_000)]
     texts = [text for both in zip(chain, flood, strict=True) for text in both]
-    driver = psutil.Process(cluster.sparkContext._gateway.proc.pid)
-    victim = next(child for child in driver.children() if "--executor-id" in child.cmdline())
+    driver = cluster.sparkContext._gateway.proc.pid
+    victim = next(
+        process
+        for process in psutil.process_iter(["ppid", "cmdline"], ad_value=())  # Some may be ending.
+        if process.info["ppid"] == driver and "--executor-id" in process.info["cmdline"]
+    )
 
     def begin(self, stage):
         if stage == "verifying":  # It then runs tasks, and holds half of the earlier results.
