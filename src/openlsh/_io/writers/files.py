@@ -16,6 +16,7 @@ from openlsh._base.threads import Pool
 from openlsh._base.urls import is_http, is_url
 from openlsh._io.remote import file_system, location_of, remote_errors
 from openlsh._io.streams import compression
+from openlsh._io.writers.write_behind import WriteBehind
 
 if TYPE_CHECKING:
     from openlsh._io.streams.compressors import Compressor
@@ -42,6 +43,7 @@ class Output:
         self.suffix = compression.plain_suffix(as_if or path)
         self._temporary: str | None = None
         self._written, self._is_unnamed = 0, False
+        self._behind: WriteBehind | None = None
         self._file: Any = sys.stdout.buffer if path == STDOUT else self._create(path)
         self.is_stream = not (self._temporary or is_url(path))  # It cannot be written anew.
         self._codec = compression.by_suffix(as_if or path) if compress else None
@@ -71,6 +73,7 @@ class Output:
             file = unnamed if self._is_unnamed else Path(self._temporary).open("xb")  # noqa: SIM115
             with suppress(OSError):  # A file that is replaced keeps its permissions.
                 os.fchmod(file.fileno(), stat.S_IMODE(target.stat().st_mode))
+            self._behind = WriteBehind(file.fileno())
             return file
 
     def _errors(self) -> Any:
@@ -95,6 +98,8 @@ class Output:
             while view.nbytes and (taken := self._file.write(view)) != view.nbytes:
                 view = view.cast("B")[taken or 0 :]
                 select.select([], [self._file], [])
+            if self._behind:
+                self._behind.follow(self._file.tell())
 
     def start_member(self) -> None:
         """Compress what follows as one gzip member, zstd frame or the like, until the next call.
