@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from openlsh._base.arrays import Array
 from openlsh._io import hugging_face, kinds
 from openlsh._io.archives import Archives
 from openlsh._io.documents import Documents
@@ -30,18 +29,19 @@ class VectorFiles(Documents):
         opener = partial(open_shard, wanted=self._wanted)
         return Reader(self._inputs, replace(self._request, **request), opener)
 
-    def mapped(self, most: int) -> tuple[NpyShard, Array] | None:
-        """A lone, plain .npy file of up to `most` bytes, and its mapped array; or None."""
-        source, *others = self._inputs
+    def lone_npy(self) -> NpyShard | None:
+        """The only input, if that is a plain, local .npy file."""
+        if len(self._inputs) != 1:
+            return None
+        source = self._inputs[0]
         is_local = source.regular and not source.url
-        if others or not (source.name.endswith(".npy") and is_local) or source.size > most:
+        if not (source.name.endswith(".npy") and is_local):
             return None
         with source.open() as (raw, file):
             stream = Stream(source.name, raw, file)
             if not file or stream.compression or not stream.raw_head.startswith(b"\x93NUMPY"):
                 return None
-            shard = NpyShard(stream, self._request, self._wanted)
-        return shard, shard.whole()
+            return NpyShard(stream, self._request, self._wanted)
 
     def _refuse_empty_folder(self) -> None:
         """A folder of shards that have lost all their rows is an empty input."""

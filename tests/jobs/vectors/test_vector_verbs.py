@@ -203,6 +203,13 @@ def test_an_array_keeps_its_type(cli, dtype, order, monkeypatch):
     assert pd.read_csv("gone.csv")[["id", "kept_id"]].to_numpy().tolist() == [[1, 0], [3, 2]]
 
 
+def test_an_array_with_a_gap_is_read_in_batches(cli):
+    np.save("v.npy", [[np.nan] * 4, *ROWS])
+    run = cli("vectors", "dedup", "v.npy", *COSINE, "-o", "kept.npy")
+    assert "1 row without values" in run.err
+    assert np.load("kept.npy")[1:].tolist() == ROWS[::2]
+
+
 @pytest.mark.parametrize("suffix", ["parquet", "feather"])
 def test_a_table_keeps_all_its_columns(cli, suffix):
     from pyarrow import feather

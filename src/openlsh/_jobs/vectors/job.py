@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from openlsh._base.arrays import Array
-from openlsh._base.errors import DataError
 from openlsh._base.threads import Progress
 from openlsh._engine.joining.search import JoinSearch
 from openlsh._engine.order import Order, Question
@@ -16,7 +15,6 @@ from openlsh._engine.spill.budget import MemoryBudget
 from openlsh._io.corpus import Corpus
 from openlsh._io.documents import References, inputs_of
 from openlsh._io.readers.shard import Shard
-from openlsh._io.readers.vectors import values
 from openlsh._io.vector_files import VectorFiles
 from openlsh._io.writers.files import Outputs
 from openlsh._io.writers.output_format import OutputFormat
@@ -24,10 +22,8 @@ from openlsh._io.writers.tables import open_table, write_answer
 from openlsh._jobs.common.hits import Hits, count_hits
 from openlsh._jobs.common.stopwatch import Stopwatch
 from openlsh._jobs.common.writing import Destinations, Writer
-from openlsh._jobs.vectors.reading import ReadVectors, read
+from openlsh._jobs.vectors.reading import ReadVectors, mapped_items, read
 from openlsh._jobs.vectors.settings import Settings, Stats
-
-_MAPPED_SHARE = 8  # The memory over a file's size, at least. Its numbers may be widened to floats.
 
 
 class Result(NamedTuple):
@@ -124,14 +120,10 @@ def _run_mapped(
 
     A Corpus would take more time and memory for each row than a join of short codes does.
     """
-    stopwatch, most = Stopwatch(), MemoryBudget(settings.memory).limit // _MAPPED_SHARE
-    if destinations.stats or not (mapped := rows.mapped(most)):
+    stopwatch, budget = Stopwatch(), MemoryBudget(settings.memory)
+    if destinations.stats or not (mapped := mapped_items(rows, settings.metric, budget)):
         return None
-    shard, array = mapped
-    try:
-        items = values.as_codes(array) if settings.metric == "hamming" else values.as_vectors(array)
-    except DataError:  # Some row is blank, or is to be named or skipped.
-        return None
+    shard, items = mapped
     vectors = ReadVectors(items, Order(len(items)))
     with (
         settings.resources(progress) as resources,

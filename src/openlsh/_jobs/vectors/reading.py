@@ -1,5 +1,6 @@
 """The read stage of a job on vectors: from shards to one array, which may lie on disk."""
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
@@ -15,7 +16,9 @@ from openlsh._io.corpus import Corpus
 from openlsh._io.documents import References
 from openlsh._io.readers.shard import Shard
 from openlsh._io.readers.vectors.shard import RowValues
+from openlsh._io.readers.vectors.values import as_codes, as_vectors
 from openlsh._io.streams.stream import CHUNK
+from openlsh._io.vector_files import VectorFiles
 from openlsh._jobs.common.hits import Reference
 from openlsh._jobs.common.keep import merits_of
 from openlsh._jobs.vectors.settings import Settings
@@ -32,18 +35,27 @@ class ReadVectors(NamedTuple):
     references: list[Reference] = []  # noqa: RUF012
 
 
+class Mapped(NamedTuple):
+    """A .npy file, and its checked rows."""
+
+    shard: Shard
+    items: Array
+
+
 def read(
     corpus: Corpus, rows: Any, against: References | None, settings: Settings, resources: Resources
 ) -> ReadVectors:
     """Add the input and then any references to the corpus, and store their values."""
     buffer, salts = _VectorBuffer(settings.metric, resources.budget), GrowingArray(np.int64)
     keep = settings.keep
+    mapped = None if against else mapped_items(rows, settings.metric, resources.budget)
 
     def add(source: Any, name: str, **options: Any) -> int:
         rows_before = len(corpus)
         batches = corpus.add(source, name, lambda texts: texts, within=settings.within, **options)
         for own, values in batches:
-            buffer.extend(cast("RowValues", values))
+            if not mapped:
+                buffer.extend(cast("RowValues", values))
             if settings.within:
                 salt = corpus.salts(own)
                 salts.extend(np.zeros(len(values), np.int64) if salt is None else salt)
@@ -69,7 +81,27 @@ def read(
         all_salts[missing] = -1 - missing
         blank_codes = int(np.count_nonzero(missing < count))
     resources.budget.reserve(missing.nbytes + (0 if all_salts is None else all_salts.nbytes))
-    return ReadVectors(buffer.finish(), order, all_salts, blank_codes, input_shards, references)
+    if mapped:
+        resources.budget.reserve(mapped.items.nbytes)
+    items = mapped.items if mapped else buffer.finish()
+    return ReadVectors(items, order, all_salts, blank_codes, input_shards, references)
+
+
+def mapped_items(rows: Any, metric: str, budget: MemoryBudget) -> Mapped | None:
+    """The rows of a lone .npy file, where they lie; or None if they must be read in batches.
+
+    A copy would take as much fresh memory again, and filling that can take longer than the join.
+    """
+    if not isinstance(rows, VectorFiles) or not (shard := rows.lone_npy()):
+        return None
+    is_widened = metric == "cosine" and shard.dtype not in (np.float32, np.float64)
+    value_bytes = shard.dtype.itemsize + (np.float64().itemsize if is_widened else 0)
+    if math.prod(shard.shape) * value_bytes > budget.for_arrays:
+        return None
+    try:
+        return Mapped(shard, (as_codes if metric == "hamming" else as_vectors)(shard.whole()))
+    except DataError:  # Some row is blank, or is to be named or skipped.
+        return None
 
 
 class _VectorBuffer:

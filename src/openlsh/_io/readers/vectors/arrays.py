@@ -95,7 +95,7 @@ class ArrayShard(_PlainShard):
 
 
 class NpyShard(_PlainShard):
-    """A .npy file. It is read a part at a time: mapped pages would count as the job's memory."""
+    """A .npy file. Its batches are read, since mapped pages would count as the job's memory."""
 
     format, columns = "npy", (_COLUMN,)
 
