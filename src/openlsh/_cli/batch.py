@@ -15,6 +15,7 @@ from openlsh._cli import summary
 from openlsh._cli.completion import suggest
 from openlsh._cli.console import progress_bar
 from openlsh._cli.help import Command
+from openlsh._cli.repeats import LastCounts, Once
 
 if TYPE_CHECKING:
     from openlsh._engine.order import Question
@@ -72,6 +73,7 @@ def _split_reference(word: str) -> list[str]:
 @option("--name", metavar="NAME", help="Which of the store's matrices.  [default: default]")
 @option(
     "--keep",
+    cls=LastCounts,
     default="first",
     metavar="RULE[,RULE]",
     shell_complete=suggest("first longest newest oldest"),
@@ -118,6 +120,7 @@ def pairs(**options: Any) -> None:
 @shared.min_size
 @option(
     "--distinct",
+    cls=Once,
     metavar="FIELD",
     help="Let --min-size count a group's different values of this field, such as author.",
 )

@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from openlsh._cli.completion import complete_paths
+from openlsh._cli.repeats import check_repeats
 
 Headings = Mapping[str, Sequence[str]]  # The names of the options or commands under each.
 
@@ -29,6 +30,12 @@ class Command(click.Command):
         super().__init__(*arguments, **settings)
         self.headings = headings or {}
         complete_paths(self.params)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:  # Or the shell is completing a line.
+            *_, given = self.make_parser(ctx).parse_args(list(args))
+            check_repeats(given)
+        return super().parse_args(ctx, args)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = [each for each in self.get_params(ctx) if isinstance(each, click.Option)]

@@ -11,6 +11,7 @@ from openlsh._cli import summary
 from openlsh._cli.completion import suggest
 from openlsh._cli.console import progress_bar
 from openlsh._cli.help import Command
+from openlsh._cli.repeats import comma_list
 
 _MEASURE = "metric", "threshold", "max_distance", "shingle", "recall", "seed"
 _CHOICES = "one_to_one", "best", "join", "show", "keep", "fill", "workers"
@@ -49,7 +50,7 @@ _CHOICES = "one_to_one", "best", "join", "show", "keep", "fill", "workers"
     "--within",
     multiple=True,
     metavar="FIELD[,FIELD]",
-    help="Only records that agree in these fields can match.",
+    help="Only records that agree in these fields can match. A second one is for the second table.",
 )
 @option("--best", is_flag=True, help="Give each row of the first table only its best match.")
 @option("--one-to-one", is_flag=True, help="Take the best pairs first, and each row only once.")
@@ -65,7 +66,7 @@ _CHOICES = "one_to_one", "best", "join", "show", "keep", "fill", "workers"
 )
 @shared.table_output
 @option("--clean", metavar="FILE", help="Also write the rows that match none kept before them.")
-@option(
+@comma_list(
     "--keep",
     metavar="RULE[,RULE]",
     shell_complete=suggest("first longest"),

@@ -12,6 +12,7 @@ from openlsh._cli.completion import suggest
 from openlsh._cli.console import progress_bar
 from openlsh._cli.help import Group
 from openlsh._cli.matrix_arguments import store_and, store_and_rest, table_output
+from openlsh._cli.repeats import Once, comma_list
 
 if TYPE_CHECKING:
     from openlsh._jobs.matrix.matrix import Matrix
@@ -60,8 +61,8 @@ def matrix() -> None:
 )
 @option("--more", is_flag=True, help="Add the column more: how many matches are beyond the limit.")
 @option("--no-matches", is_flag=True, help="Only store, which is much faster.")
-@option("--time", metavar="FIELD", help="When each document happened. By default, now.")
-@option("--meta", metavar="FIELD[,FIELD]", help="Fields to store with it, such as its author.")
+@option("--time", cls=Once, metavar="FIELD", help="When each document happened. By default, now.")
+@comma_list("--meta", metavar="FIELD[,FIELD]", help="Fields to store with it, such as its author.")
 @option(
     "--ttl",
     metavar="AGE",
@@ -86,7 +87,7 @@ def matrix() -> None:
     shell_complete=suggest("char:4 word:5 token:5 set"),
     help="char:K, word:K, token:K or set.  [default: chosen from files, char:4 for a stream]",
 )
-@option(
+@comma_list(
     "--ignore",
     metavar="WHAT[,WHAT]",
     shell_complete=suggest(shared.IGNORABLE),
@@ -212,6 +213,7 @@ def pairs(**options: Any) -> None:
 @shared.min_size
 @option(
     "--distinct",
+    cls=Once,
     metavar="FIELD",
     help="Let --min-size count a group's different values of this meta field.",
 )
@@ -234,7 +236,9 @@ def groups(**options: Any) -> None:
 
 @matrix.command()
 @argument("arguments", nargs=-1, metavar="STORE")
-@option("--name", metavar="NAME", help="Which matrix. It is needed if the store has several.")
+@option(
+    "--name", cls=Once, metavar="NAME", help="Which matrix. It is needed if the store has several."
+)
 @shared.quiet
 def drop(arguments: Sequence[str], name: str | None, quiet: bool) -> None:
     """Delete a matrix, with its settings and all its documents.

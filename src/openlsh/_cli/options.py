@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from click import Choice, argument, option
 
 from openlsh._cli.completion import suggest
+from openlsh._cli.repeats import Once, comma_list
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -51,7 +52,7 @@ table_output = option(
     help="Where the table goes: a .csv, .tsv, .xlsx, .json, .jsonl or .parquet file. By default, "
     "CSV on standard output.",
 )
-within = option(
+within = comma_list(
     "--within", metavar="FIELD[,FIELD]", help="Only records that agree in these fields can match."
 )
 similarity = together(
@@ -71,7 +72,7 @@ similarity = together(
         help="What is compared: char:K, word:K, token:K (for code), set (a list's items), or "
         "auto, which is char:4 for short texts and word:5 for long ones.",
     ),
-    option(
+    comma_list(
         "--ignore",
         metavar="WHAT[,WHAT]",
         shell_complete=suggest(f"{IGNORABLE} common-lines"),
@@ -120,7 +121,7 @@ text = together(
         "answers.text. In a table with no header, the column's number. Found by default, if "
         "that is beyond doubt.",
     ),
-    option(
+    comma_list(
         "--role",
         metavar="ROLE[,ROLE]",
         help="The turns of a chat to compare, such as user. By default all but the system's.",
@@ -250,11 +251,13 @@ outputs = together(output_details, fail_on_match)
 added_fields = together(
     option(
         "--mark",
+        cls=Once,
         metavar="FIELD",
         help="Remove nothing, and add this field: the id of the kept twin, or null.",
     ),
     option(
         "--copies",
+        cls=Once,
         metavar="FIELD",
         help="Add this field: how many records each kept one stands for, itself included.",
     ),

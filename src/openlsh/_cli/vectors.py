@@ -17,6 +17,7 @@ from openlsh._cli import summary
 from openlsh._cli.batch import MATCHED, WithReference
 from openlsh._cli.console import progress_bar
 from openlsh._cli.help import Group
+from openlsh._cli.repeats import LastCounts, comma_list
 
 if TYPE_CHECKING:
     from openlsh._engine.order import Question
@@ -37,7 +38,10 @@ _columns = shared.together(
         "pattern such as 'x*'. Found by default.",
     ),
     option(
-        "--id", metavar="FIELD", help="The ids' column, or its number from 1. Found by default."
+        "--id",
+        cls=LastCounts,
+        metavar="FIELD",
+        help="The ids' column, or its number from 1. Found by default.",
     ),
     shared.encoding,
 )
@@ -98,9 +102,9 @@ def vectors() -> None:
 @option("--removed", metavar="FILE", help="Also write id,kept_id and a score for those that go.")
 @shared.added_fields
 @_against
-@option(
+@comma_list(
     "--keep",
-    default="first",
+    default=["first"],
     metavar="RULE[,RULE]",
     show_default=True,
     help="Which of two matching rows stays: first, max:FIELD or min:FIELD (a number, date or "
