@@ -33,7 +33,7 @@ SCRIPTS = {
         matrix copy m.db copy.db
         matrix remove m.db 1
         matrix expire m.db --before 7d
-        matrix drop copy.db
+        matrix drop copy.db --name default
     """,
     "vectors": """
         vectors pairs examples/embeddings.csv --metric cosine --threshold 0.95

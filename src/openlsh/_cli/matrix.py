@@ -236,11 +236,9 @@ def groups(**options: Any) -> None:
 
 @matrix.command()
 @argument("arguments", nargs=-1, metavar="STORE")
-@option(
-    "--name", cls=Once, metavar="NAME", help="Which matrix. It is needed if the store has several."
-)
+@option("--name", cls=Once, required=True, metavar="NAME", help="Which of the store's matrices.")
 @shared.quiet
-def drop(arguments: Sequence[str], name: str | None, quiet: bool) -> None:
+def drop(arguments: Sequence[str], name: str, quiet: bool) -> None:
     """Delete a matrix, with its settings and all its documents.
 
     Stop its writers first.
@@ -256,8 +254,7 @@ def drop(arguments: Sequence[str], name: str | None, quiet: bool) -> None:
         names = sorted(store.names())
         if not names:
             raise DataError(f"{store} holds no matrix.")
-        name = names[0] if name is None and len(names) == 1 else name
-        if name is None or name not in names:
+        if name not in names:
             raise UsageError(f"Set `name` to the matrix to drop. {store} has {listed(names)}.")
         count = store.count(name)
         store.drop(name)

@@ -300,13 +300,13 @@ def test_query_takes_a_file_of_texts(cli, campaign):
     assert "3 matches for 2 of 3 texts" in run.err and len(Matrix("m.db")) == 6
 
 
-def test_drop_wants_a_name_if_there_is_a_choice(cli, campaign):
+def test_drop_wants_a_name_even_for_the_only_matrix(cli, campaign):
+    assert "--name" in cli("matrix", "drop", "m.db", code=2).err
     Matrix("m.db", name="other").close()
-    for names in [], ["--name", "typo"]:
-        assert "'default', 'other'" in cli("matrix", "drop", "m.db", *names, code=2).err
+    assert "'default', 'other'" in cli("matrix", "drop", "m.db", "--name", "typo", code=2).err
     assert "its 6 documents" in cli("matrix", "drop", "m.db", "--name", "default").err
     assert [row[0] for row in cli("matrix", "info", "m.db").rows] == ["other"]
-    cli("matrix", "drop", "m.db")
+    cli("matrix", "drop", "m.db", "--name", "other")
     assert "no matrix" in cli("matrix", "info", "m.db", code=1).err
 
 
