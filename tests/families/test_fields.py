@@ -249,3 +249,9 @@ def test_equal_rows_are_learnt_from_once_and_all_linked(words):
 def test_too_little_to_learn_from_names_a_metric_that_works(words, cut, split, message):
     with pytest.raises(OpenLSHError, match=f"{message}.*tfidf"):
         learnt(cut(make_people(words, 200)[0]), split)
+
+
+def test_equal_dates_are_one_value_if_only_one_table_shows_their_order():
+    tables = ["03/04/2020", "12/25/2020"], ["03/04/2020", "05/06/2020"]
+    field = read_field("date", [pa.array(table) for table in tables])
+    assert field.kind == "date" and field.ids.tolist() == [0, 1, 0, 2]

@@ -58,3 +58,16 @@ def test_a_named_index_stays_with_its_rows_and_is_compared_only_if_asked():
     assert clean(frame, metric="tfidf", within="zone").kept["no"].to_pylist() == [7, 8, 9]
     joined = match(frame[:1], frame[1:], metric="tfidf", join="outer")
     assert joined["no_a"].to_pylist() == [7, None] and joined["no_b"].to_pylist() == [8, 9]
+
+
+@pytest.mark.parametrize(
+    ("telling", "silent"),
+    [
+        (["03/04/2020", "12/25/2020"], ["03/04/2020", "04/03/2020"]),
+        (["03/04/2020", "25/12/2020"], ["03/04/2020", "04/03/2020"]),
+        (["04-03-07", "84-03-07"], ["04-03-07", "07-03-04"]),
+        (["03/04/2020", "12/25/2020"], ["04.03.2020", "03.04.2020"]),  # Another country's way.
+    ],
+)
+def test_dates_that_show_no_order_take_that_of_the_other_table(telling, silent):
+    assert pairs_within(telling, silent) == pairs_within(silent, telling) == [(0, 0)]

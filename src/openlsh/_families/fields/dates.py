@@ -2,7 +2,8 @@
 
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 # The starts of the months' names, as plain() gives them, in the larger Western European languages.
@@ -52,17 +53,19 @@ def is_serial(text: str) -> bool:
     return bool(_SERIAL.fullmatch(text))
 
 
-def as_digits(texts: Sequence[str]) -> list[str | None]:
+def as_digits(texts: Sequence[str], others: Sequence[str] = ()) -> list[str | None]:
     """One table's dates as YYYYMMDD, or YYMMDD without a century. None for what is no date.
 
-    03/04/2020 follows the order that most of the table's unambiguous dates have. A wrong guess is
-    cheap, since dates with day and month exchanged still count as close.
+    03/04/2020 follows the order that most of the table's unambiguous dates have. If they show none,
+    it follows those with the same punctuation among `others`, the dates of a second table, so that
+    equal texts are the same day. Failing that, the day comes first and the year last.
     """
-    short = [found for text in texts if (found := _SHORT.fullmatch(text))]
-    has_year_first = sum(each[1] > "31" for each in short) > sum(each[3] > "31" for each in short)
-    all_parts = [_parts(text, has_year_first=has_year_first) for text in texts]
-    ambiguous = [parts for parts in all_parts if parts and parts.is_ambiguous]
-    has_day_first = sum(p.month > 12 for p in ambiguous) >= sum(p.day > 12 for p in ambiguous)
+    marks = set(map(_mark, texts)) if others else set()
+    alike = [text for text in others if _mark(text) in marks]
+    has_year_first = (_year_first_votes(texts) or _year_first_votes(alike)) > 0
+    read = partial(_parts, has_year_first=has_year_first)
+    all_parts = list(map(read, texts))
+    has_day_first = (_day_first_votes(all_parts) or _day_first_votes(map(read, alike))) >= 0
 
     def digits(parts: _Parts) -> str:
         year, month, day, is_ambiguous = parts
@@ -71,6 +74,22 @@ def as_digits(texts: Sequence[str]) -> list[str | None]:
         return f"{year}{month:02}{day:02}"
 
     return [digits(parts) if parts else None for parts in all_parts]
+
+
+def _mark(text: str) -> str:
+    """What follows a date's first number, such as a slash."""
+    return text.lstrip("0123456789")[:1]
+
+
+def _year_first_votes(texts: Iterable[str]) -> int:
+    """How many more of the dates of three short numbers must start with the year than end in it."""
+    short = filter(None, map(_SHORT.fullmatch, texts))
+    return sum((each[1] > "31") - (each[3] > "31") for each in short)
+
+
+def _day_first_votes(dates: Iterable[_Parts | None]) -> int:
+    """How many more of the dates must have the day before the month than after it."""
+    return sum((each.month > 12) - (each.day > 12) for each in dates if each and each.is_ambiguous)
 
 
 def _parts(text: str, *, has_year_first: bool = False) -> _Parts | None:

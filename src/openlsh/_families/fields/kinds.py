@@ -142,7 +142,8 @@ def _count_digits(text: str) -> int:
 def _dates(values: Any, tables: Array) -> Any:
     texts, digits = np.array(values.to_pylist(), object), np.full(len(values), None, object)
     for table in np.unique(tables):
-        digits[tables == table] = dates.as_digits(texts[tables == table].tolist())
+        is_own = tables == table
+        digits[is_own] = dates.as_digits(texts[is_own].tolist(), texts[~is_own].tolist())
     lacks_century = any(date and len(date) == 6 for date in digits)
     spelt = [
         (date[-6:] if lacks_century else date) if date else "".join(filter(str.isdigit, text))

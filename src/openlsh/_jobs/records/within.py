@@ -61,7 +61,8 @@ def _spelt_alike(tables: list[list[str]]) -> list[list[str]]:
     days = [[_MIDNIGHT.sub("", text) for text in texts] for texts in tables]
     if not all(map(_are_days, days)):
         return keys
-    digits = [dates.as_digits(texts) for texts in days]
+    others = days[::-1] if len(days) == 2 else [[]]
+    digits = list(map(dates.as_digits, days, others))
     width = min((len(day) for own in digits for day in own if day), default=0)
     return [
         [
