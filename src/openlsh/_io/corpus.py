@@ -60,16 +60,22 @@ def as_references(against: Any) -> Any:
 def with_fields(
     documents: Any, other: Any, text: object, id: object, role: object = None
 ) -> tuple[Any, Any]:
-    """A function's two sides with its `text`, `id` and `role`. A second takes them if a table."""
+    """A function's two sides with its `text`, `id` and `role`.
+
+    A second side takes them if it is a table. One from read() takes those left unset there.
+    """
     if not (options := field_options(text, id, role)):
         return documents, other
 
-    def if_table(side: Any) -> Any:
+    def as_second(side: Any) -> Any:
+        if isinstance(side, Documents):
+            unset = (name for name in options if not getattr(side._request, name))
+            return with_options(side, **{name: options[name] for name in unset})
         return _WithFields(side, options) if is_table(side) else side
 
     if isinstance(other, References):
-        other = References((name, if_table(each)) for name, each in other)
-    other = if_table(other)
+        other = References((name, as_second(each)) for name, each in other)
+    other = as_second(other)
     if isinstance(documents, Documents):
         return with_options(documents, **options), other
     return _WithFields(documents, options), other

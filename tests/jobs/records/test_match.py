@@ -285,3 +285,10 @@ def test_febrl_4a_is_linked_with_4b(cli, shared):
     )
     truth = {(f"rec-{n}-org", f"rec-{n}-dup-0") for n in range(5000)}
     assert f1({tuple(row[:2]) for row in run.rows}, truth) >= 0.995
+
+
+def test_text_names_the_column_of_both_files(tmp_path):
+    (tmp_path / "a.csv").write_text("name,text\nAnn Lee,one\n")
+    (tmp_path / "b.csv").write_text("name,text\nBo Ek,Ann Lee\nann lee,two\n")
+    links = match(openlsh.read(tmp_path / "a.csv"), openlsh.read(tmp_path / "b.csv"), text="name")
+    assert links["index_b"].to_pylist() == [1]

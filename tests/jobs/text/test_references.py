@@ -121,3 +121,22 @@ def test_a_list_of_documents_is_still_one_reference():
     assert openlsh.pairs([A], against=[("x", B), ("y", A)])["id_b"].to_pylist() == ["y"]
     found = openlsh.pairs([["a", "b"]], against=[["c"], ["b", "a"]], shingle="set")
     assert found["index_b"].to_pylist() == [1]
+
+
+def test_a_function_s_fields_reach_a_reference_that_names_none():
+    def chat(question, answer):
+        turns = [{"role": "user", "content": question}, {"role": "assistant", "content": answer}]
+        return {"key": answer[:4], "messages": turns}
+
+    Path("a.jsonl").write_bytes(jsonl(chat(A, B)))
+    Path("b.jsonl").write_bytes(jsonl(chat(A, f"{C} {D}")))
+    train, test, options = openlsh.read("a.jsonl"), openlsh.read("b.jsonl"), {"role": "user"}
+    for against in test, [test]:
+        assert openlsh.dedup(train, against=against, **options).keep.tolist() == [False]
+        assert openlsh.decontaminate(train, against=against, **options).keep.tolist() == [False]
+    assert openlsh.pairs(train, against=test, id="key", **options)["id_b"].to_pylist() == ["w300"]
+    answers = openlsh.read("b.jsonl", role="assistant")
+    assert openlsh.dedup(train, against=answers, **options).keep.tolist() == [True]
+    quiz = openlsh.read("quiz.csv", text="prompt")
+    found = openlsh.pairs(train, against=quiz, text="messages", id="key", **options)
+    assert found["id_b"].to_pylist() == ["q2"]

@@ -75,8 +75,9 @@ def dedup(
     Args:
         documents: :func:`read`'s result; texts or ``(id, text)`` pairs from any iterable; a mapping
             from ids to texts; or a table or a column of pandas, Polars, Arrow or ``datasets``.
-        text, id, role: The fields of a table, also of `against`, as for :func:`read`. Without an
-            id, a row goes by its position from 0.
+        text, id, role: The fields of a table or of files, as for :func:`read`. They hold for
+            `against` too, unless its own :func:`read` sets them. Without an id, a table's row goes
+            by its position from 0.
         threshold: The least Jaccard similarity of a match, from 0.1 to 1. With `semantic`
             it is the least cosine, and 0.9 unless it is given.
         shingle: ``"char:K"``, ``"word:K"``, ``"token:K"`` for code, ``"set"`` for documents that
