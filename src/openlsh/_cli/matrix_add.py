@@ -32,7 +32,7 @@ def run(options: dict[str, Any]) -> None:
     name, given = check_name(options["name"]), pick(options, MATRIX_SETTINGS)
     if given["shingle"] == "auto":
         given["shingle"] = None
-    Settings.of(given)
+    ignore = Settings.of(given).ignore
     limit = whole_number("limit", options["limit"], 0, 2**31)
     ttl = None if options["ttl"] is None else age("ttl", options["ttl"]).total_seconds()
     fields = Fields.of(options["time"], options["meta"])
@@ -68,7 +68,8 @@ def run(options: dict[str, Any]) -> None:
         else:
             if not is_new:
                 given["shingle"] = Matrix(store, name=name, **given).settings["shingle"]
-            supply = Arrivals(documents, fields, sets=given["shingle"] == "set", progress=progress)
+            sets = given["shingle"] == "set"
+            supply = Arrivals(documents, fields, sets=sets, progress=progress, ignore=ignore)
             stack.enter_context(supply)
             given["shingle"] = given["shingle"] or str(supply.suited_shingle())
             matrix = Matrix(store, name=name, **given)

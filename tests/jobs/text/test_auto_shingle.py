@@ -74,3 +74,11 @@ def test_pipes_archives_and_a_matrix_choose_alike(cli):
         assert "on word:5" in said and "Warning" not in said
     said = cli("groups", stdin=short + long).err
     assert "on char:4" in said and "as a whole suits word:5" in said
+
+
+@pytest.mark.parametrize("files", [["a.jsonl"], ["a.jsonl", "b.jsonl"]])
+def test_a_matrix_measures_only_what_it_compares(cli, files):
+    for name in files:
+        write(name, [f"{text} https://example.org/{'x' * 400}" for text in texts(10, 40)])
+    for command in ["groups"], ["matrix", "add", "memory:"]:
+        assert "on char:4" in cli(*command, *files, "--ignore", "urls").err

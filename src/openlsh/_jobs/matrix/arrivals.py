@@ -32,10 +32,19 @@ class Arrivals:
 
     Files are read through on entry, so that a fault in them stops everything before a row is
     written. Streams and Python's objects come once, and are passed on up to the first fault.
+    `ignore` is what the matrix does not compare, and matters only to suited_shingle().
     """
 
-    def __init__(self, documents: Any, fields: Fields, *, sets: bool, progress: Progress) -> None:
-        self._fields = fields
+    def __init__(
+        self,
+        documents: Any,
+        fields: Fields,
+        *,
+        sets: bool,
+        progress: Progress,
+        ignore: Ignore | None = None,
+    ) -> None:
+        self._fields, self._ignore = fields, ignore or Ignore()
         self._documents, self._sets, self._progress = documents, sets, progress
         self._token, self._count = unique_token(), 0
         self.blank = 0
@@ -69,7 +78,7 @@ class Arrivals:
         """What a batch job would choose for these files. Streams get that for short texts."""
         if self._corpus is None or len(inputs_of(self._documents)) == 1:
             return self._first_shingle
-        return overall_shingle(self._corpus, Ignore(), Pool(1))
+        return overall_shingle(self._corpus, self._ignore, Pool(1))
 
     def _check(self, corpus: Corpus) -> None:
         """Read the files through, and note which shingle suits their start."""
@@ -78,7 +87,9 @@ class Arrivals:
         def measure(batch: Batch) -> Any:
             for _ in self._fields.details(batch.scores, batch.shard.name):
                 pass
-            return kernel.normalized_lengths(batch.texts) if wants_lengths else np.empty(0)
+            if not wants_lengths:
+                return np.empty(0)
+            return kernel.normalized_lengths(self._ignore.apply(batch.texts))
 
         batches = corpus.add_batches(self._documents, "documents", measure, **self._fields.options)
         self._first_shingle = suited_shingle(lengths for _, lengths in batches)
