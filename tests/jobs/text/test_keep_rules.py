@@ -67,7 +67,8 @@ def test_a_field_may_have_a_comma(tmp_path, name):
         ["9%", "10"],
         ["$1,234", "$5"],
         ["12/1/23", "1/2/24"],
-        ["Wed Oct 10 20:19:24 +0000 2018", "Fri Oct 12 20:19:24 +0000 2018"],
+        ["Wed Oct 10 20:19:24 +0000 2018", "unknown"],
+        ["01.02.2024 9:30 PM", "02.01.2024 9:30 PM"],
     ],
 )
 def test_numbers_and_dates_are_never_ordered_as_strings(values):
@@ -89,6 +90,20 @@ def test_amounts_with_one_unit_are_numbers(ascending):
     for start in range(len(ascending) - 1):
         assert best(ascending[start:][::-1], "min:f") == ascending[start]
         assert best(ascending[: start + 2], "max:f") == ascending[start + 1]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        ("Wed Oct 10 20:19:24 +0000 2018", "Fri Oct 12 20:19:24 +0000 2018"),
+        ("Wed, 10 Oct 2018 20:19:24 GMT", "Wed, 10 Oct 2018 16:19:24 -0500"),
+        ("12/25/2020 11:30 AM", "12/25/2020 1:30 PM"),
+        ("9-September-2020", "Oct-1, 2020"),
+    ],
+)
+def test_times_are_read_as_a_matrix_reads_them(earlier, later):
+    assert best([earlier, later], "max:f") == later
+    assert best([later, earlier], "min:f") == earlier
 
 
 def test_strings_with_digits():

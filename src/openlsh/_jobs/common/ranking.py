@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC
 from decimal import Decimal
 from itertools import pairwise
 from unicodedata import normalize
@@ -12,12 +12,12 @@ import numpy as np
 
 from openlsh._base.arrays import Int32s
 from openlsh._base.errors import DataError, warn
+from openlsh._base.moments import parse_moment
 from openlsh._io.readers.fields import LIST, FieldValues
 
 _NUMBER = re.compile(r"[-+]?(\d++\.?\d*|\.\d+)([eE][-+]?\d{1,4})?|[-+]?inf(inity)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[-+]?\d+(,\d+)?")
 _DAY = re.compile(r"(\d{1,2})[-/.] ?(\d{1,2})[-/.] ?(\d{4})(?:,? (.+))?")
-_NAMED_MONTHS = "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"
 _NOTHING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 # What people order by its meaning, and never by code point: $5, 12%, 1/2/24, 3 May, 9:30 PM.
 _UNREAD_QUANTITY = re.compile(
@@ -76,7 +76,7 @@ def _is_quantity(text: str) -> bool:
         return False
     if _NUMBER.fullmatch(text) or any(_grouped_number(text, mark) is not None for mark in ".,"):
         return True
-    may_be_date = re.match(r"\d|[A-Za-z]{3,9}[-, ]+\d", text) and re.search(r"\d{4}", text)
+    may_be_date = re.match(r"([A-Za-z]{3,9}[-, ]+){0,2}\d", text) and re.search(r"\d{4}", text)
     return bool(may_be_date) and any(_seconds(text, first) is not None for first in (True, False))
 
 
@@ -149,16 +149,16 @@ def _grouped_number(text: str, mark: str) -> Decimal | None:
 
 
 def _seconds(text: str, day_first: bool) -> Decimal | None:
-    def since_1970(moment: datetime) -> Decimal:
-        return Decimal(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
-
+    """A date's seconds since 1970. Without a zone it is in UTC, so that every machine agrees."""
     if local := _DAY.fullmatch(text):
         day, month = local.group(1, 2) if day_first else local.group(2, 1)
         clock = re.sub(r"^(?=\d:)", "0", local[4] or "00:00")
         text = f"{local[3]}-{month:0>2}-{day:0>2} {clock}"
-    with suppress(ValueError):
-        return since_1970(datetime.fromisoformat(text.replace("/", "-")))
-    for layout in _NAMED_MONTHS if re.search("[A-Za-z]{3}", text) else ():
+    spellings = [text.replace("/", "-")]
+    if re.search("[A-Za-z]{3}", text):  # Such as Oct-1, 2020.
+        spellings.append(re.sub("[-, ]+", " ", text))
+    for spelling in spellings:
         with suppress(ValueError):
-            return since_1970(datetime.strptime(re.sub("[-, ]+", " ", text), layout))
+            moment = parse_moment(spelling)
+            return Decimal(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp())
     return None

@@ -4,27 +4,19 @@ import re
 import time
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
-from functools import lru_cache
-from itertools import product
 from numbers import Real
 
 from openlsh._base.errors import UsageError
+from openlsh._base.moments import LONGEST_TIME, parse_moment
 
 _EPOCH, _MICROSECOND = datetime.fromtimestamp(0, UTC), timedelta(microseconds=1)
 LAST_MOMENT = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 7 * 86_400}
 _LONGEST_AGE = 1e8  # Seconds. As a moment it is in 1973, so a smaller number was meant as an age.
 _LONGEST_TTL = 1e15  # Seconds: more than any age that can be written.
-_LONGEST_TIME = 64  # Characters.
 # A number of 9 to 11 digits is seconds. Each three more are a unit a thousand times as fine.
 _UNIX_TIME = re.compile(r"([0-9]{9,20})(?:\.([0-9]*))?")
 _BASIC_ISO = re.compile(r"(?:19|20)[0-9]{2}[01][0-9][0-3][0-9][0-2][0-9](?:[0-5][0-9]){1,2}")
-# What else can be read in only one way, without its commas. 01/02/2026 is not among them.
-_DAYS = ["%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%a %d %b %Y", "%d-%b-%Y"]
-_DAYS += ["%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"]
-_CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
-_LAYOUTS = ["%a %b %d %H:%M:%S %z %Y"]  # Twitter's.
-_LAYOUTS += map("".join, product(_DAYS, _CLOCKS, ("", " %z")))
 
 
 def now() -> int:
@@ -86,7 +78,7 @@ def document_time(given: object) -> int:
     with suppress(ValueError, OverflowError):
         if isinstance(given, date):
             moment = _of_date(given)
-        elif len(text := str(given).strip()) <= _LONGEST_TIME:
+        elif len(text := str(given).strip()) <= LONGEST_TIME:
             moment = _of_text(text)
     if moment is None or not 0 <= moment < LAST_MOMENT:
         raise UsageError(
@@ -103,20 +95,7 @@ def _of_text(text: str) -> int:
         whole, fraction = number[1], number[2] or ""
         places = 6 - (len(whole) - 9) // 3 * 3  # By which the point moves right, to microseconds.
         return int((whole + fraction.ljust(6, "0"))[: len(whole) + places])
-    with suppress(ValueError):
-        return _of_date(datetime.fromisoformat(text))
-    plain = " ".join(re.sub(r" (UTC|GMT)$", " +0000", text).replace(",", " ").split())
-    return _of_date(datetime.strptime(plain, _layout(re.sub("[0-9]", "1", plain))))
-
-
-@lru_cache(maxsize=1024)
-def _layout(shape: str) -> str:
-    """The layout for a time whose digits have all been made ones. A file has few such shapes."""
-    for layout in _LAYOUTS:
-        with suppress(ValueError):
-            datetime.strptime(shape, layout)
-            return layout
-    raise ValueError(shape)
+    return _of_date(parse_moment(text))
 
 
 def _of_date(moment: date) -> int:
