@@ -33,17 +33,24 @@ MODULES = ["", *(f".{name}" for name in openlsh._MODULES), ".stores.contract"]
 PROTOCOLS = "__contains__", "__enter__", "__getitem__", "__iter__", "__len__"
 # Users get these from a call, and never make one.
 RESULTS = ".*Result|Alignment|Documents|EditTable|Matches|MatrixRow|Stats"
-STATS_RUNS = {
-    "dedup": "--against b.jsonl --store store.db",
-    "pairs": "--against b.jsonl",
-    "groups": "",
-    "overlap": "--against b.jsonl --min-words 1",
-    "decontaminate": "--against b.jsonl --min-words 1",
-    "strip": "",
-    "vectors dedup": "--against b.jsonl --threshold 0.9",
-    "vectors pairs": "--threshold 0.9",
-    "vectors groups": "--threshold 0.9",
-}
+# Each command, with every option that gives its --stats further keys.
+STATS_RUNS = [
+    ("dedup", "--against b.jsonl --store store.db"),
+    ("dedup", "--model model"),
+    ("pairs", "--against b.jsonl"),
+    ("pairs", "--model model"),
+    ("groups", ""),
+    ("groups", "--model model"),
+    ("overlap", "--against b.jsonl --min-words 1"),
+    ("decontaminate", "--against b.jsonl --min-words 1"),
+    ("strip", ""),
+    ("vectors dedup", "--against b.jsonl --column vector --threshold 0.9"),
+    ("vectors dedup", "--column code --radius 1"),
+    ("vectors pairs", "--against b.jsonl --column vector --threshold 0.9"),
+    ("vectors pairs", "--column code --radius 1"),
+    ("vectors groups", "--column vector --threshold 0.9"),
+    ("vectors groups", "--column code --radius 1"),
+]
 
 
 def facts(modules=MODULES):
@@ -150,10 +157,12 @@ def tables():
 def stats_files():
     """The keys of what --stats writes, but the stages under `seconds`, which may change."""
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        records = [{"id": id, "text": "some words", "vector": [1.0, 2.0]} for id in (1, 2)]
+        Path("model").symlink_to(ROOT / "tests" / "fixtures" / "model2vec" / "plain")
+        same = {"text": "the night ferry", "vector": [1.0, 2.0], "code": "0123456789abcdef"}
+        records = [{"id": id, **same} for id in (1, 2)]
         for name in "a.jsonl", "b.jsonl":
             Path(name).write_text("\n".join(map(json.dumps, records)))
-        for name, options in STATS_RUNS.items():
+        for name, options in STATS_RUNS:
             words = f"{name} a.jsonl {options} -q -o out.jsonl --stats stats.json".split()
             _cli.app(words, standalone_mode=False)
             for key, value in json.loads(Path("stats.json").read_text()).items():
@@ -203,15 +212,23 @@ def routes():
                     schema = body.get("content", {}).get("application/json", {}).get("schema", {})
                     shape = schema.get("$ref", "").rpartition("/")[2]
                     yield f"{method.upper()} {path} {role} {shape}".rstrip()
+            for each in operation.get("parameters", ()):
+                if each["in"] == "query":
+                    value = _value(each["schema"], required=each["required"])
+                    yield f"{method.upper()} {path}?{each['name']} {value}".rstrip()
     for name, shape in described["components"]["schemas"].items():
         for field, schema in shape["properties"].items():
-            kinds = (each.get("type", "") for each in schema.get("anyOf", [schema]))
-            default = f" default {schema['default']}" if "default" in schema else ""
-            required = " required" if field in shape.get("required", ()) else ""
-            yield f"JSON {name}.{field} {'|'.join(kinds)}{default}{required}"
+            value = _value(schema, required=field in shape.get("required", ()))
+            yield f"JSON {name}.{field} {value}"
     # Links to these are kept in browsers, and at Google and X.
     pages = app.openapi_url, *map(app.url_path_for, ["logged_in", "connected"])
     yield from (f"GET {path}" for path in pages)
+
+
+def _value(schema, *, required):
+    kinds = (each.get("type", "") for each in schema.get("anyOf", [schema]))
+    default = f" default {schema['default']}" if "default" in schema else ""
+    return f"{'|'.join(kinds)}{default}{' required' if required else ''}"
 
 
 def names():

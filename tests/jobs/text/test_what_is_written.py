@@ -286,6 +286,7 @@ def test_stats_and_fail_on_match(cli, mixed):
     ]
     for command in "pairs", "groups":
         cli(command, *mixed, *options, code=3)
-        files = json.loads(Path("s.json").read_text())["files"]
-        assert [file["matched"] for file in files] == [1, 0, 1]
+        stats = json.loads(Path("s.json").read_text())
+        assert [file["matched"] for file in stats["files"]] == [1, 0, 1]
+        assert "keep" not in stats["settings"] and ("references" in stats) == (command == "pairs")
     cli("pairs", "c.csv", *options)

@@ -45,7 +45,7 @@ def answer_stats(
         settings=facts.settings,
         totals=facts.counts | _totals(answer, facts.counts["read"], hits),
         stopwatch=stopwatch,
-        references=[reference._asdict() for reference in hits],
+        references=None if isinstance(answer, Groups) else [each._asdict() for each in hits],
         files=files,
     )
 

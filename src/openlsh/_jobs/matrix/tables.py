@@ -12,7 +12,7 @@ from openlsh._base.spans import ITEM_END, Spans, in_batches, to_arrow
 from openlsh._base.threads import Progress
 from openlsh._engine import pipeline
 from openlsh._engine.resources import Resources
-from openlsh._engine.result import ArrayIds
+from openlsh._engine.result import ArrayIds, narrowed
 from openlsh._io.writers.tables import scores_table
 from openlsh._jobs.matrix.groups import Group
 from openlsh._jobs.matrix.matches import Match, Matches
@@ -64,7 +64,7 @@ def campaigns_table(
         .append_column("size", to_arrow(np.array(sizes, np.int64)))
         .append_column("time", _times(times))
         .append_column("meta", pa.array(map(metas.get, ids), pa.string()))
-        .append_column("text", pa.array(map(texts.get, ids), pa.large_string()))
+        .append_column("text", narrowed(pa.array(map(texts.get, ids), pa.large_string())))
     )
 
 

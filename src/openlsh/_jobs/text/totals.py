@@ -15,8 +15,9 @@ def settings_in_use(
         "seed": settings.seed,
         "ignore": list(settings.ignore.names),
         "within": list(settings.within),
-        "keep": str(settings.keep),
     }
+    if question == "dedup":
+        in_use["keep"] = str(settings.keep)
     if question == "groups":
         in_use |= {"min_size": settings.min_size, "distinct": settings.distinct}
     if stored:

@@ -189,10 +189,9 @@ def _stats_file(
 def _in_use(question: Question, settings: Settings, stats: Stats) -> dict[str, Any]:
     """The settings, for ``--stats``."""
     method = {"metric": settings.metric, **settings.limit, "recall": stats.recall}
+    in_use = method | {"seed": settings.family.seed, "within": settings.within}
+    if question == "dedup":
+        in_use["keep"] = str(settings.keep)
     if question == "groups":
-        method["min_size"] = settings.min_size
-    return method | {
-        "seed": settings.family.seed,
-        "within": settings.within,
-        "keep": str(settings.keep),
-    }
+        in_use["min_size"] = settings.min_size
+    return in_use
