@@ -48,7 +48,9 @@ def test_rules_follow_a_plain_sort(tmp_path, keep, running):
         assert result.keep.nonzero()[0].tolist() == expected
 
 
-@pytest.mark.parametrize("name", ["score, total", "Name, first", "size,longest", "a,min:b"])
+@pytest.mark.parametrize(
+    "name", ["score, total", "Name, first", "size,longest", "a,min:b", "a,first,max:b"]
+)
 def test_a_field_may_have_a_comma(tmp_path, name):
     frame = pd.DataFrame({"text": ["same"] * 2, name: [1, 2], "size": [2, 1]})
     frame.to_csv(tmp_path / "a.csv", index=False)
@@ -130,6 +132,11 @@ def test_newest_and_oldest(cli):
 def test_a_bad_rule(keep):
     with pytest.raises(openlsh.OpenLSHError, match="`keep`"):
         openlsh.dedup(["a"], keep=keep)
+
+
+def test_no_rule_follows_first():
+    with pytest.raises(openlsh.OpenLSHError, match="first leaves no tie"):
+        best([1, 2], "max:f,first,longest")
 
 
 def test_every_field_must_exist(cli):

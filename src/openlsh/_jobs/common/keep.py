@@ -23,15 +23,20 @@ _BETWEEN_RULES = re.compile(rf", *(?=max:|min:|(?:{'|'.join(_WORDS)})(?:,|$))")
 class Rule(NamedTuple):
     """One of the rules that `keep` lists with commas."""
 
-    name: str  # "longest", "newest", "oldest", "max" or "min".
+    name: str  # "first", "longest", "newest", "oldest", "max" or "min".
     field: str = ""
+
+
+_FIRST = Rule("first")
+_FIRST_IS_LAST = "In `keep`, first leaves no tie for another rule. Put it last."
 
 
 @dataclass(frozen=True)
 class KeepRule:
     """The option `keep`, parsed.
 
-    Each of `rules` settles the ties of those before it, and the input's order the last ones.
+    Each of `rules` settles the ties of those before it, and the input's order the last ones. So
+    ``first`` is among them only where it may be a part of the `whole_field`.
     """
 
     spec: str
@@ -48,11 +53,10 @@ class KeepRule:
                     f"several of them with commas, not {spec!r:.80}."
                 )
             rules.append(Rule(name, field))
-        if Rule("first") in rules:
-            end = rules.index(Rule("first"))
-            if rules[end + 1 :] and not rules[0].field:
-                raise UsageError("In `keep`, first leaves no tie for another rule. Put it last.")
-            rules = rules[:end]
+        if rules[-1] == _FIRST:
+            rules.pop()
+        if _FIRST in rules and not rules[0].field:
+            raise UsageError(_FIRST_IS_LAST)
         return cls(str(spec), tuple(rules))
 
     def __str__(self) -> str:
@@ -98,6 +102,8 @@ def merits_of(
     `lengths` has the documents' lengths if a rule needs them. None stands for the input's order.
     """
     rules = keep.rules[:1] if any(shard.has_whole_score for shard in shards) else keep.rules
+    if _FIRST in rules:
+        raise UsageError(_FIRST_IS_LAST)
     semicolons = any(getattr(shard, "separator", b"") == b";" for shard in corpus.shards)
     merits = None
     for name, field in rules:
