@@ -58,8 +58,12 @@ def naive_twins(pairs, order, shift):
 
 
 def twins_of(result, shift):
-    sides = zip(rows(result.removed), result.removed["kept"].to_pylist(), strict=True)
-    return dict((b + shift, a) if kept == "a" else (a, b + shift) for (a, b, _), kept in sides)
+    twins = {}
+    for row in result.removed.to_pylist():
+        own, twins_shift = (0, shift) if row.get("kept_in") == "other" else (shift, 0)
+        twins[row["index"] + own] = row["kept_index"] + twins_shift
+    assert list(twins) == sorted(twins)
+    return twins
 
 
 @pytest.mark.filterwarnings("ignore:No value in 'zone'")

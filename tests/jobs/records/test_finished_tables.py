@@ -140,11 +140,26 @@ def test_data_frames_are_joined_and_cleaned(kind):
         "price": Decimal("1.50"),
         "tags": ["a"],
     }
-    assert result.removed.select(["id_a", "id_b", "kept"]).to_pylist() == [
-        {"id_a": "p", "id_b": "q", "kept": "a"}
+    assert result.removed.drop(["similarity"]).to_pylist() == [
+        {"id": "q", "kept_id": "p", "index": 1, "kept_index": 0}
     ]
     both = clean(left, right, **options, fill=True).kept.to_pydict()
     assert both["name"][-1] == "Cy" and both["n"] == [1, None, None, 2]
+
+
+@pytest.mark.filterwarnings("ignore:No one type fits")
+def test_the_removed_rows_of_two_tables_say_where_their_twins_are():
+    first = pa.table({"id": [7, 8], "name": ["Ann", "Bob"], "n": [1, 3]})
+    second = pa.table({"id": ["x", "y", "z"], "name": ["Bo", "Cy", "ann"], "n": [2, 2, 2]})
+    removed = clean(first, second, text="name", max_distance=1, keep="max:n").removed
+    assert list(removed.to_pydict().items()) == [
+        ("id", ["7", "x"]),
+        ("kept_id", ["z", "8"]),
+        ("distance", [0, 1]),
+        ("kept_in", ["other", "table"]),
+        ("index", [0, 0]),
+        ("kept_index", [2, 1]),
+    ]
 
 
 def test_show_gives_a_program_types_or_text_by_the_metric():

@@ -23,7 +23,9 @@ class CleanResult:
     kept: "pa.Table"
     """The kept rows with all their columns, in the input's order."""
     removed: "pa.Table"
-    """Each removed row with its twin, as in :func:`match`, and ``kept``: ``a`` or ``b``."""
+    """A row for each that goes: ``id``, ``kept_id``, the score as :func:`match` names it, and their
+    positions from 0, ``index`` and ``kept_index``. With two tables, ``kept_in`` says whether the
+    twin is in ``table`` or ``other``. The removed row is then in the opposite one."""
 
 
 def match(

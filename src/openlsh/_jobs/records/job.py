@@ -21,7 +21,7 @@ from openlsh._jobs.records.cleaning import Cleaning
 from openlsh._jobs.records.comparing import Comparison, compare
 from openlsh._jobs.records.reading import read_tables
 from openlsh._jobs.records.settings import Settings
-from openlsh._jobs.records.showing import LinkTable, with_unmatched
+from openlsh._jobs.records.showing import LinkTable, removed_table, with_unmatched
 from openlsh._jobs.records.totals import Totals, totals_of
 
 # With any other, programs rely on `show` to keep the rows' order, and in Python to give text.
@@ -40,7 +40,7 @@ class Destinations(NamedTuple):
 class Result:
     """The tables are Arrow's, and None if the job wrote to destinations instead."""
 
-    table: Any  # The links, with positions.
+    table: Any  # The links, with positions; or after cleaning, the removed rows with their twins.
     clean: Any
     totals: Totals
     shards: list[Shard]
@@ -91,8 +91,12 @@ def run(
             report.write(
                 report_page(corpus, comparison, links, totals, pool).encode(errors="replace")
             )
-        whole = None if output else _with_sample(link_table.whole(), totals.method)
-        return Result(whole, clean, totals, corpus.shards)
+        if output:
+            return Result(None, None, totals, corpus.shards)
+        whole = (
+            removed_table(corpus, comparison, cleaning.removals) if cleaning else link_table.whole()
+        )
+        return Result(_with_sample(whole, totals.method), clean, totals, corpus.shards)
 
 
 def _links(

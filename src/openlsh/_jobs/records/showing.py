@@ -143,6 +143,23 @@ class LinkTable:
                 yield self._column(side, name, name + suffix if name.casefold() in taken else name)
 
 
+def removed_table(corpus: Corpus, comparison: Comparison, removals: ScoredPairs) -> pa.Table:
+    """Each removed row (b) with its kept twin (a), in the columns of ``dedup``'s table."""
+    (twins, removed, scores), score = removals, comparison.family.score
+    all_rows, first_count = slice(0, len(corpus)), len(comparison.tables[0])
+    columns = {
+        "id": corpus.ids.arrow(removed, all_rows),
+        "kept_id": corpus.ids.arrow(twins, all_rows),
+        score.name: to_arrow(scores.astype(score.dtype)),
+    }
+    if len(comparison.tables) == 2:
+        columns["kept_in"] = _words(["table", "other"], (twins >= first_count).astype(np.intp))
+    for name, rows in ("index", removed), ("kept_index", twins):
+        places = np.where(rows < first_count, rows, rows - first_count)
+        columns[name] = to_arrow(places.astype(np.int64))
+    return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+
 def values_of(
     corpus: Corpus, tables: list[Table], links: ScoredPairs, pool: Pool
 ) -> tuple[Columns, Columns]:
