@@ -25,6 +25,8 @@ USUAL_NAMES = {  # Of a text field.
 class FieldError(DataError):
     """A field is missing, or cannot be told from the others."""
 
+    option: str | None = None  # If the field is missing, the option that named it.
+
 
 @dataclass(frozen=True)
 class FieldValues:
@@ -109,6 +111,8 @@ def find_field(wanted: str, names: Iterable[str]) -> str | None:
 
 
 def no_such_field(source: str, option: str, wanted: str, names: Iterable[str]) -> FieldError:
-    return FieldError(
+    error = FieldError(
         f"{source} has no field {wanted!r}. Set `{option}` to one that it has: {listed(names)}."
     )
+    error.option = option
+    return error

@@ -24,8 +24,9 @@ from openlsh._jobs.records.settings import Settings
 from openlsh._jobs.records.showing import LinkTable, removed_table, with_unmatched
 from openlsh._jobs.records.totals import Totals, totals_of
 
-# With any other, programs rely on `show` to keep the rows' order, and in Python to give text.
-_NEWER_METRICS = "fields", "tfidf"
+# With these, `show` puts the weakest links first and keeps the values' types. With any other,
+# programs rely on it to keep the rows' order, and in Python to give text.
+_SHOWN_FOR_REVIEW = "fields", "tfidf"
 
 
 class Destinations(NamedTuple):
@@ -117,7 +118,7 @@ def _in_order(links: ScoredPairs, comparison: Comparison, settings: Settings) ->
     """The rows of the table."""
     if settings.join:
         return with_unmatched(links, comparison.tables, settings.join)
-    if settings.show and settings.measure.metric in _NEWER_METRICS:
+    if settings.show and settings.measure.metric in _SHOWN_FOR_REVIEW:
         return links.take(np.argsort(comparison.strengths(links), kind="stable"))
     return links
 
@@ -125,7 +126,7 @@ def _in_order(links: ScoredPairs, comparison: Comparison, settings: Settings) ->
 def _typing(output: Output | None, settings: Settings) -> Typing:
     if output:
         return TYPINGS.get(table_format(output), "cell")
-    return "column" if settings.join or settings.measure.metric in _NEWER_METRICS else "none"
+    return "column" if settings.join or settings.measure.metric in _SHOWN_FOR_REVIEW else "none"
 
 
 def _with_sample(table: pa.Table, method: Method) -> pa.Table:

@@ -75,7 +75,7 @@ def read_tables(corpus: Corpus, sides: list[Any], settings: Settings) -> list[Ta
     try:
         return [_read_table(corpus, each, side, settings) for side, each in enumerate(sides)]
     except FieldError as error:
-        if len(sides) == 1 or "`keep`" not in str(error):
+        if len(sides) == 1 or error.option != "keep":
             raise
         # Not a FieldError, to which callers add that an option can be given for each table.
         raise DataError(
