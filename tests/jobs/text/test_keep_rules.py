@@ -11,6 +11,7 @@ import pytest
 from conftest import jsonl, span
 
 import openlsh
+from openlsh import vectors
 
 pytestmark = pytest.mark.filterwarnings("ignore:This run needs at least")
 
@@ -143,3 +144,9 @@ def test_every_field_must_exist(cli):
     run = cli("dedup", "--keep", "max:n,min:x", stdin=jsonl({"text": "a", "n": 1}), code=1)
     assert "no field 'x'" in run.err
     assert not run.out
+
+
+def test_vectors_have_no_longest_even_after_a_field():
+    table = pa.table({"v": [[1.0, 0], [1.0, 0], [0, 1.0]], "n": [1, 1, 2]})
+    with pytest.raises(openlsh.OpenLSHError, match="`keep` longest is for texts"):
+        vectors.dedup(table, threshold=0.9, keep="max:n,longest")

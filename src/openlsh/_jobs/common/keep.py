@@ -95,11 +95,16 @@ class KeepRule:
 
 
 def merits_of(
-    keep: KeepRule, corpus: Corpus, shards: list[Shard], lengths: SpillArray | Array, count: int
+    keep: KeepRule,
+    corpus: Corpus,
+    shards: list[Shard],
+    lengths: SpillArray | Array | None,
+    count: int,
 ) -> Array | None:
     """An integer for each of the input's `count` rows, highest for the one to keep first.
 
-    `lengths` has the documents' lengths if a rule needs them. None stands for the input's order.
+    `lengths` has the documents' lengths if a rule needs them, and is None for vectors. A result of
+    None stands for the input's order.
     """
     rules = keep.rules[:1] if any(shard.has_whole_score for shard in shards) else keep.rules
     if _FIRST in rules:
@@ -108,6 +113,8 @@ def merits_of(
     merits = None
     for name, field in rules:
         if name == "longest":
+            if lengths is None:
+                raise UsageError("`keep` longest is for texts. For vectors, leave it out.")
             own = lengths[:count]
         elif name in _BY_TIME:
             times = _modification_times(corpus, shards, name)

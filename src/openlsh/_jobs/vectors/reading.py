@@ -67,7 +67,7 @@ def read(
     if empty := [name for name, count in references if not count]:
         warn(f"There is no row in {listed(empty, 3)}, so nothing can match there.")
 
-    merits = merits_of(keep, corpus, input_shards, SpillArray(resources.budget, np.int32), count)
+    merits = merits_of(keep, corpus, input_shards, None, count)
     order = Order(count, len(corpus) - count if references else None, merits)
     all_salts, missing = salts.view() if settings.within else None, buffer.missing.view()
     if len(missing):
