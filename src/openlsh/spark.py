@@ -23,7 +23,7 @@ from openlsh._io.documents import References, field_options
 from openlsh._io.readers.shard import ReadOptions
 from openlsh._jobs.overlap.references import ReferenceItems
 from openlsh._jobs.overlap.totals import OverlapStats
-from openlsh._jobs.text.settings import Settings, Stats
+from openlsh._jobs.text.settings import DEFAULT_THRESHOLD, Settings, Stats
 from openlsh._spark import hamming, job, overlap_job
 from openlsh._spark.cluster import running_on
 from openlsh._spark.frames import FrameSource, is_frame, session_of
@@ -76,7 +76,7 @@ def dedup(
     text: str | Sequence[str] | None = None,
     id: str | None = None,
     role: str | Sequence[str] | None = None,
-    threshold: float = 0.8,
+    threshold: float = DEFAULT_THRESHOLD,
     shingle: str = "auto",
     ignore: str | Sequence[str] | None = None,
     exact: bool = False,
@@ -129,7 +129,7 @@ def pairs(
     text: str | Sequence[str] | None = None,
     id: str | None = None,
     role: str | Sequence[str] | None = None,
-    threshold: float = 0.8,
+    threshold: float = DEFAULT_THRESHOLD,
     shingle: str = "auto",
     ignore: str | Sequence[str] | None = None,
     exact: bool = False,
@@ -160,7 +160,7 @@ def groups(
     text: str | Sequence[str] | None = None,
     id: str | None = None,
     role: str | Sequence[str] | None = None,
-    threshold: float = 0.8,
+    threshold: float = DEFAULT_THRESHOLD,
     shingle: str = "auto",
     ignore: str | Sequence[str] | None = None,
     exact: bool = False,

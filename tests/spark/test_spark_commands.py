@@ -246,6 +246,8 @@ def test_no_records(same):
         ("a.jsonl -o out.csv", True, "in the input's format"),
         ("a.jsonl --against a.jsonl", True, "also in `against`"),
         ("a.jsonl --report r.html", True, "`report` does not work"),
+        ("a.jsonl --exact --threshold 0.8", True, "Leave out `threshold`"),
+        ("a.jsonl --exact --workers 1", True, "`workers` does not work"),
         ("array.json", True, "a JSON object on each line"),
         ("a.csv", True, "csv, and neither JSONL nor Parquet"),
         ("a.jsonl --exclude *.jsonl", True, "`exclude` matches every input"),

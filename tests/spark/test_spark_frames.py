@@ -72,6 +72,8 @@ def test_what_is_ignored_is_ignored_on_executors(cluster):
         assert_same_dedup(result, openlsh.dedup(texts, **options))
     with pytest.raises(OpenLSHError, match="common-lines does not work on Spark"):
         openlsh.spark.pairs(frame, order="n", ignore="common-lines")
+    with pytest.raises(OpenLSHError, match="Leave out `threshold`"):
+        openlsh.spark.pairs(frame, order="n", exact=True, threshold=0.8)
 
 
 def test_dedup_of_tweets_against_a_reference(cluster, shared):

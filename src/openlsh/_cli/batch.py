@@ -160,6 +160,9 @@ def _run(question: "Question", options: dict[str, Any]) -> None:
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if options.get("min_size") == 2:  # That drops no group, and so suits Spark too.
         del options["min_size"]
+    for name in "threshold", "seed":  # Their defaults depend on `exact`, `semantic` and `store`.
+        if get_current_context().get_parameter_source(name) is ParameterSource.DEFAULT:
+            del options[name]
     if runs_on_spark(
         options, "fail_on_match", "semantic", "model", "store", "name", *_GROUP_SETTINGS
     ):
@@ -178,9 +181,6 @@ def _run(question: "Question", options: dict[str, Any]) -> None:
     from openlsh._jobs.text.settings import Settings
 
     given = shared.pick(options, [*shared.JOB_OPTIONS, *_LOCAL_SETTINGS, *_GROUP_SETTINGS])
-    for name in "threshold", "seed":  # Their defaults depend on `semantic` and on the `store`.
-        if get_current_context().get_parameter_source(name) is ParameterSource.DEFAULT:
-            del given[name]
     settings = Settings(**given)
     documents, against = read_with_references(options)
     names = [without_credentials(path) for path in options["inputs"]] or ["stdin"]

@@ -222,6 +222,7 @@ def test_files_that_share_only_a_licence_do_not_match(cli):
         ("--ignore links", 2, "--ignore takes any of urls, mentions"),
         ("--ignore urls --shingle set", 2, "--ignore is for texts"),
         ("--exact --threshold 0.5", 2, "Leave out --threshold"),
+        ("--exact --threshold 0.8", 2, "Leave out --threshold"),
         ("--within lang", 1, "no field 'lang'. Set --within to one that it has"),
         ("--within meta", 1, "as in meta.NAME"),
     ],

@@ -139,7 +139,8 @@ class Settings:
                 )
             self.meaning = _meaning(model, threshold, recall, self.ignore)
         is_tuned = (shingle, recall, bands, rows) != ("auto", None, None, None)
-        if exact and (is_tuned or self.ignore or threshold not in (0.8, 1)):
+        is_exact_threshold = isinstance(threshold, _Unset) or threshold == 1
+        if exact and (is_tuned or self.ignore or not is_exact_threshold):
             raise UsageError(
                 "With `exact`, only texts of the same characters match. Leave out `threshold`, "
                 "`shingle`, `ignore`, `recall`, `bands` and `rows`; or in its place set "
