@@ -226,15 +226,13 @@ def _summary(result: "Result", controls: list[str], move_to: str | None, mark: s
     notes += summary.of_disk(result.has_spilled, result.resumed)
     answer, stats = result.answer, result.stats
     reference = sum(each.items for each in result.hits) if result.hits else None
-    outcome = summary.of_answer(answer)
+    outcome = summary.of_answer(answer, marks=bool(mark))
     if result.stored:
         assert isinstance(answer, Removals)
         in_reference = answer.count_in_reference() if result.hits else None
-        outcome = summary.of_dedup(stats.removed, stats.read, in_reference)
-        outcome += f" {result.stored.twins:,} of the removed match the store."
-    if mark:
-        outcome = outcome.replace("Removed", "Marked").replace(", kept", ", left unmarked")
-        outcome = outcome.replace("the removed", "the marked")
+        outcome = summary.of_dedup(
+            stats.removed, stats.read, in_reference, result.stored.twins, marks=bool(mark)
+        )
     if move_to:
         outcome += f" Moved {result.moved:,} to {move_to}."
     if result.stored:

@@ -250,7 +250,7 @@ def _reading(result: "Result", *, is_exact: bool) -> str:
 
 def _findings(result: "Result") -> str:
     answer = result.answer
-    found = summary.of_answer(answer).replace("documents", "images")
+    found = summary.of_answer(answer, noun="image")
     if not answer.order.has_reference:
         return found
     own, hit = (len(set(rows.tolist())) for rows in answer.matches()[:2])

@@ -55,20 +55,33 @@ def of_embedding(counts: "EmbeddingCounts") -> str:
     return f"Embedded {counted(counts.embedded, 'distinct text')}{reused}."
 
 
-def of_answer(answer: "Answer") -> str:
+def of_answer(answer: "Answer", *, noun: str = "document", marks: bool = False) -> str:
     from openlsh._engine.result import Groups, Removals
 
     if isinstance(answer, Removals):
         in_reference = answer.count_in_reference() if answer.order.has_reference else None
-        return of_dedup(len(answer), len(answer.keep), in_reference)
+        return of_dedup(len(answer), len(answer.keep), in_reference, marks=marks)
     if isinstance(answer, Groups):
-        return of_groups(answer.count, len(answer))
+        return of_groups(answer.count, len(answer), noun=noun)
     return of_pairs(len(answer))
 
 
-def of_dedup(removed: int, read: int, in_reference: int | None = None) -> str:
-    twins = "" if in_reference is None else f" {in_reference:,} of the removed match the reference."
-    return f"Removed {removed:,} ({removed / max(read, 1):.1%}), kept {read - removed:,}.{twins}"
+def of_dedup(
+    removed: int,
+    read: int,
+    in_reference: int | None = None,
+    in_store: int | None = None,
+    *,
+    marks: bool = False,
+) -> str:
+    """How many went, or if the job `marks` were marked; and how many have their twin elsewhere."""
+    gone, stayed = ("marked", "left unmarked") if marks else ("removed", "kept")
+    share = removed / max(read, 1)
+    line = f"{gone.capitalize()} {removed:,} ({share:.1%}), {stayed} {read - removed:,}."
+    for place, twins in ("reference", in_reference), ("store", in_store):
+        if twins is not None:
+            line += f" {twins:,} of the {gone} match the {place}."
+    return line
 
 
 def of_store(counts: "StoreCounts", compared: int) -> str:
@@ -81,10 +94,10 @@ def of_store(counts: "StoreCounts", compared: int) -> str:
     return line
 
 
-def of_hits(references: "Sequence[Hits]") -> str:
+def of_hits(references: "Sequence[Hits]", *, noun: str = "document") -> str:
     """A line for each reference, which ends in a line break. Very many share the last one."""
     return "".join(
-        f"Hit in {name}: {hit:,} of {counted(count, 'document')} ({hit / max(count, 1):.1%}).\n"
+        f"Hit in {name}: {hit:,} of {counted(count, noun)} ({hit / max(count, 1):.1%}).\n"
         for name, count, hit in _at_most_lines(references)
     )
 
@@ -123,8 +136,8 @@ def of_pairs(pairs: int) -> str:
     return f"Found {counted(pairs, 'pair')}."
 
 
-def of_groups(groups: int, members: int) -> str:
-    return f"Found {counted(groups, 'group')} of {members:,} documents in all."
+def of_groups(groups: int, members: int, *, noun: str = "document") -> str:
+    return f"Found {counted(groups, 'group')} of {members:,} {noun}s in all."
 
 
 def of_recall(recall: float) -> str:

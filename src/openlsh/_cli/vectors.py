@@ -319,14 +319,8 @@ def _summary(result: "Result", settings: "Settings", mark: str | None) -> str:
     notes = [summary.of_input(result.shards), *settings.describe()]
     notes += summary.of_disk(result.has_spilled, result.resumed)
     answer, stats = result.answer, result.stats
-    outcome = f"{summary.of_answer(answer)}\n".replace(" documents in all", " rows in all")
-    if mark:
-        outcome = outcome.replace("Removed", "Marked").replace(", kept", ", left unmarked")
-        outcome = outcome.replace("the removed", "the marked")
-    for name, count, hit in result.hits:
-        outcome += (
-            f"Hit in {name}: {hit:,} of {counted(count, 'row')} ({hit / max(count, 1):.1%}).\n"
-        )
+    outcome = summary.of_answer(answer, noun="row", marks=bool(mark))
+    hits = summary.of_hits(result.hits, noun="row")
     read = f"Read {counted(stats.read, 'row')}"
     if stats.blank or result.skipped:
         read += f" ({stats.blank:,} blank, {result.skipped:,} skipped)"
@@ -334,7 +328,8 @@ def _summary(result: "Result", settings: "Settings", mark: str | None) -> str:
         read += f" against {answer.order.reference_count:,} in the reference"
     [(name, limit)] = settings.limit.items()
     rule = f"{'Radius' if name == 'radius' else 'Cosine at least'} {limit:g}"
-    return f"{' '.join(notes)}\n{read}. {outcome}{rule}, {summary.of_method(answer.method)}."
+    method = summary.of_method(answer.method)
+    return f"{' '.join(notes)}\n{read}. {outcome}\n{hits}{rule}, {method}."
 
 
 def _read(source: "Input", metric: str | None, options: dict[str, Any]) -> "Rows":

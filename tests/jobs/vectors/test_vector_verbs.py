@@ -441,3 +441,14 @@ def test_categories_and_documents_are_not_taken_for_ids(cli, suffix, fields, opt
     name = write_table(f"v.{suffix}", table.select([*fields, "embedding"]))
     cli("vectors", "dedup", name, *COSINE, *options, "-o", f"kept.{suffix}", "--removed", "r.csv")
     assert pd.read_csv("r.csv", dtype=str)[["id", "kept_id"]].to_numpy().tolist() == expected
+
+
+def test_the_summary_of_marks_against_very_many_references(cli):
+    write_table("v.parquet")
+    for number in range(60):
+        np.save(f"test{number}.npy", [ROWS[0]])
+    against = [f"--against=test{number}.npy" for number in range(60)]
+    options = *COSINE, "--column", "embedding", "--mark", "twin", "-o", "marked.jsonl"
+    said = cli("vectors", "dedup", "v.parquet", *options, *against).err
+    assert "Marked 3 (60.0%), left unmarked 2. 2 of the marked match the reference." in said
+    assert said.count("Hit in") == 50 and "Hit in 11 more: 11 of 11 rows" in said
