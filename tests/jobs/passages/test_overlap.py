@@ -145,10 +145,10 @@ def test_each_reference_has_its_own_fields_name_and_line(cli):
 
 def test_tables_and_lists_of_references(tmp_path):
     pages = pa.table({"key": pa.array([7, 8, 9], pa.int16()), "body": [A, B, C], "title": [D] * 3})
-    (tmp_path / "test.jsonl").write_bytes(jsonl(C))
-    references = [pa.table({"key": [1, 2], "body": [D, A]}), openlsh.read(tmp_path / "test.jsonl")]
-    result = openlsh.decontaminate(pages, against=references, text="body", id="key")
     file = str(tmp_path / "test.jsonl")
+    Path(file).write_bytes(jsonl({"key": 1, "text": C}))
+    references = [pa.table({"key": [1, 2], "body": [D, A]}), openlsh.read(file, text="text")]
+    result = openlsh.decontaminate(pages, against=references, text="body", id="key")
     assert result.keep.tolist() == [False, True, False]
     assert triples(result.removed) == [(0, 1, 1), (2, 2, 1)]
     assert result.removed["id"].combine_chunks() == pa.array([7, 9], pa.int16())
