@@ -298,7 +298,7 @@ def _run(
     job.refuse_local_only(settings)
     request = ReadOptions(**field_options(text, None, role))
     with running_on(session_of(documents, "documents")) as cluster:
-        ranked = replace(request, scores=settings.keep.fields)
+        ranked = replace(request, extra_fields=settings.keep.fields)
         source = FrameSource(documents, "documents", order, id, ranked)
         reference = None
         if against is not None:

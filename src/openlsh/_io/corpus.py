@@ -105,14 +105,12 @@ def chunk_size(budget: MemoryBudget) -> int | None:
 
 
 class Corpus(Items[Spans]):
-    """A job's documents by row: their texts, their `ids`, and the `scores` for the keep rule."""
+    """A job's documents by row: texts, `ids`, and `extra_values` by their field's number."""
 
     def __init__(self, resources: Resources, *, sets: bool = False) -> None:
         budget = resources.budget
         self.ids = DocumentIds(resources)
-        self.scores = defaultdict[int, ValueColumn](
-            partial(ValueColumn, budget)
-        )  # By field, from 0.
+        self.extra_values = defaultdict[int, ValueColumn](partial(ValueColumn, budget))
         self._progress, self._scan = resources.progress, Scan(resources.pool, joins_small=True)
         self._options = {"sets": sets, "spool": budget.spill_file(), "chunk": chunk_size(budget)}
         if (pool := resources.pool).workers > 1:
@@ -180,8 +178,8 @@ class Corpus(Items[Spans]):
             if batch.salts is not None and batch.salts.any():
                 self._salted[rows.start] = self._salts.extend(batch.salts)
             self.longest = max(self.longest, int(batch.texts.sizes.max(initial=0)))
-            for place, scores in enumerate(batch.scores):
-                self.scores[place].extend(scores)
+            for place, values in enumerate(batch.extra_values):
+                self.extra_values[place].extend(values)
             if len(self) > MOST_DOCUMENTS:
                 raise DataError(f"One run takes {MOST_DOCUMENTS:,} documents at most. Split them.")
             if isinstance(shards, Reader) and shards.total is not None:

@@ -42,7 +42,7 @@ def text_content(settings: Settings) -> Content:
 
 def _text_columns(settings: Settings, batch: Batch) -> dict[str, Any]:
     texts = batch.texts
-    scores = batch.scores[0] if batch.scores else FieldValues.missing(len(texts))
+    scores = batch.extra_values[0] if batch.extra_values else FieldValues.missing(len(texts))
     if settings.keep.field:  # Refuses lists and objects, while they can still be told from text.
         nested = scores.take(scores.kinds >= LIST)
         rank_values(settings.keep.field, lambda: [nested], semicolons=False)

@@ -162,8 +162,8 @@ def find_sources(
     name_files = sum(map(len, found)) > 1
     for files, request in zip(found, requests, strict=True):
         is_input = not sources  # The reference is neither ranked nor written, and may lack chats.
-        scores = settings.keep.fields if is_input else ()
-        request = replace(request, sets=settings.sets, scores=scores, needs_chat=is_input)
+        ranked_by = settings.keep.fields if is_input else ()
+        request = replace(request, sets=settings.sets, extra_fields=ranked_by, needs_chat=is_input)
         format, with_records = (
             detect_format(system, files, request),
             is_input and question == "dedup",

@@ -86,7 +86,7 @@ def has_numbered_columns(rows: Cells, request: ReadOptions) -> bool:
 
 
 def _wanted(request: ReadOptions) -> list[str]:
-    return [name for name in (*request.text, request.id, *request.scores) if name]
+    return [name for name in (*request.text, request.id, *request.extra_fields) if name]
 
 
 def _numbered_places(request: ReadOptions, width: int) -> dict[str, int]:
@@ -180,7 +180,7 @@ def _with_names(request: ReadOptions, names: list[str]) -> ReadOptions:
         request,
         text=tuple(by_number.get(name, name) for name in request.text),
         id=by_number.get(request.id or "", request.id),
-        scores=tuple(by_number.get(name, name) for name in request.scores),
+        extra_fields=tuple(by_number.get(name, name) for name in request.extra_fields),
     )
 
 

@@ -262,7 +262,7 @@ class JsonShard(ByteShard):
             yield "text", name
         if self.request.id and self.id_field:
             yield "id", self.id_field
-        for asked, name in zip(self.request.scores, self.score_fields, strict=False):
+        for asked, name in zip(self.request.extra_fields, self.extra_fields, strict=False):
             yield self.request.option_for(asked), name
         for name in self.within_fields:
             yield "within", name

@@ -45,7 +45,7 @@ class MemoryShard(Shard):
                 f"`{next(iter(request.named_by.values()))}` can name a field only of a table, such "
                 "as a DataFrame, or of files from openlsh.read()."
             )
-        if request.scores:
+        if request.extra_fields:
             raise UsageError(
                 "`keep` can name a field only of a table, or of files from openlsh.read(). Sort "
                 'the documents, best first, and keep "first".'

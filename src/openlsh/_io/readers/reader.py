@@ -172,7 +172,7 @@ def _recognise(stream: Stream, request: ReadOptions) -> Any:
         named = "tsv"
     if re.match(rb"\s*window\.YTD\.", head):
         return TweetLine
-    names_fields = request.text or request.id or request.scores
+    names_fields = request.text or request.id or request.extra_fields
     if named in (None, "json", "jsonl") and not names_fields and _TWEET_PAGE.match(head):
         return TweetLine
     if named not in (None, "lines"):  # A .txt may hold anything.

@@ -22,7 +22,7 @@ from openlsh._io.readers.values import lookup, to_value, to_values
 from openlsh._io.streams.stream import Chunk
 from openlsh._io.text_cuts import ShardCuts
 
-_MOST_FIELDS = 61  # With an id, a score and a text that was found, the scanners take 64.
+_MOST_FIELDS = 61  # With an id, an extra field and a text that was found, the scanners take 64.
 
 Records = list[dict[str, Any]]  # Each with all its fields.
 
@@ -39,9 +39,9 @@ class ReadOptions:
     by_column: bool = False  # Whether the `text` fields, by default all, are also wanted apart.
     carries_index: bool = False  # Whether a DataFrame's named index is written with its rows.
     id: str | None = None
-    scores: tuple[str, ...] = ()  # Further fields, such as those that the rules of `keep` name.
+    extra_fields: tuple[str, ...] = ()  # Those for `keep`, `distinct`, `time` or `meta`.
     named_by: Mapping[str, str] = field(default_factory=dict)  # Their options, if not `keep`.
-    whole_score: str | None = None  # A field with commas, which all those rules may be the name of.
+    whole_field: str | None = None  # A field with commas, which all of `keep` may be the name of.
     within: tuple[str, ...] = ()  # The fields in which two records must agree to match.
     sets: bool | None = False  # Whether documents are sets; None if either will do.
     format: Any = None  # A built-in format's name, or a line format.
@@ -55,9 +55,9 @@ class ReadOptions:
     on_idle: Callable[[], None] | None = None  # With one, pipes are read as a LiveInput.
     storing: bool = False  # Whether each document is stored as it comes, and may replace one.
 
-    def option_for(self, score: str) -> str:
-        """The option that names one of `scores`, for messages."""
-        return self.named_by.get(score, "keep")
+    def option_for(self, name: str) -> str:
+        """The option that names one of `extra_fields`, for messages."""
+        return self.named_by.get(name, "keep")
 
 
 class BadRecord(NamedTuple):
@@ -75,7 +75,7 @@ class Batch:
     shard: "Shard"
     texts: Spans
     ids: FieldValues
-    scores: list[FieldValues]  # For each of the shard's `score_fields`.
+    extra_values: list[FieldValues]  # For each of the shard's `extra_fields`.
     starts: Int64s  # With `ends`, where each record lies in its shard: in bytes, or in rows.
     ends: Int64s
     lines: int  # How many of the shard's lines, or rows, it takes up.
@@ -163,7 +163,7 @@ class Shard(ABC):
     losses: Sequence[str] = ()  # The sign that it is cut short, if `skip_bad` let that pass.
     uncompared: Mapping[str, int] = {}  # How many of each kind of thing it keeps without comparing.
     textless = 0  # How many of those count as blank documents, as scans do.
-    has_whole_score = False  # Whether it has the field that the request's `whole_score` names.
+    has_whole_field = False  # Whether it has the field that the request's `whole_field` names.
     rereads = False  # Whether texts() works. If not, a job keeps a copy of the texts.
     writes_copied_texts = False  # Whether writing takes the text field from that copy.
 
@@ -171,7 +171,7 @@ class Shard(ABC):
         self.name, self.request = name, request
         self.text_fields: Sequence[str] = request.text
         self.id_field = request.id
-        self.score_fields: Sequence[str] = request.scores
+        self.extra_fields: Sequence[str] = request.extra_fields
         self.within_fields: Sequence[str] = request.within
         self.relative = name  # Its place in a folder that mirrors the input.
 
@@ -205,8 +205,8 @@ class Shard(ABC):
 
     @property
     def fields(self) -> list[str]:
-        """The fields to take from each record: the texts', then any id, `within` and scores."""
-        optional = [self.id_field, *self.within_fields, *self.score_fields]
+        """The fields to take from each record: the texts', then any id, `within` and extras."""
+        optional = [self.id_field, *self.within_fields, *self.extra_fields]
         return [*self.text_fields, *(name for name in optional if name is not None)]
 
     def describe(self) -> str:
@@ -240,18 +240,20 @@ class Shard(ABC):
             self.id_field = find("id", request.id or "id")
         else:
             self.id_field = find_field("id", sample)
-        if request.whole_score and (whole := find_field(request.whole_score, sample)):
-            self.score_fields, self.has_whole_score = [whole] * len(request.scores), True
+        if request.whole_field and (whole := find_field(request.whole_field, sample)):
+            self.extra_fields, self.has_whole_field = [whole] * len(request.extra_fields), True
         else:
-            self.score_fields = [find(request.option_for(name), name) for name in request.scores]
+            self.extra_fields = [
+                find(request.option_for(name), name) for name in request.extra_fields
+            ]
         self.within_fields = [find("within", name) for name in request.within]
-        if len(request.text) + len(request.within) + len(request.scores[1:]) > _MOST_FIELDS:
+        if len(request.text) + len(request.within) + len(request.extra_fields[1:]) > _MOST_FIELDS:
             raise UsageError(f"`text`, `within` and `keep` may name {_MOST_FIELDS} fields in all.")
         self.text_fields = [find("text", name) for name in request.text]
         if request.any_column:
             self.known_fields = list(sample)
         if request.by_column and not request.text:
-            most = _MOST_FIELDS - len(request.within) - len(request.scores[1:])
+            most = _MOST_FIELDS - len(request.within) - len(request.extra_fields[1:])
             taken = self.id_field, *self.within_fields
             self.text_fields = choosing.comparable_fields(self.name, sample, taken, most)
         candidates = sample
@@ -296,7 +298,7 @@ class Shard(ABC):
         for option, is_other in (
             ("text", request.text not in ((), ("text",))),
             ("id", request.id not in (None, "id")),
-            *((request.option_for(name), True) for name in request.scores),
+            *((request.option_for(name), True) for name in request.extra_fields),
             ("within", request.within),
             ("role", request.roles and request.needs_chat),
         ):
@@ -332,7 +334,7 @@ class Shard(ABC):
         named = zip(self.text_fields, columns, strict=False)
         parts = [self._as_texts(name, column) for name, column in named]
         ids = FieldValues.missing(count) if self.id_field is None else columns[len(parts)]
-        scores = list(columns[len(columns) - len(self.score_fields) :])
+        extras = list(columns[len(columns) - len(self.extra_fields) :])
         if sets is None:
             sets = any((part.kinds == LIST).any() for part in parts)
         good = np.ones(count, bool)
@@ -350,13 +352,13 @@ class Shard(ABC):
             good[list(errors)] = False
             before = np.cumsum(good)
             problems = [BadRecord(int(before[i]), line_of(i), errors[i]) for i in sorted(errors)]
-            texts, ids, scores = texts.take(good), ids.take(good), [s.take(good) for s in scores]
+            texts, ids, extras = texts.take(good), ids.take(good), [e.take(good) for e in extras]
             starts, ends = starts[good], ends[good]
             within = [column.take(good) for column in within]
             apart = [column.take(good) for column in apart]
-        ids, *scores = (FieldValues(each.spans.packed(), each.kinds) for each in (ids, *scores))
+        ids, *extras = (FieldValues(each.spans.packed(), each.kinds) for each in (ids, *extras))
         lines = line_of(count)
-        batch = Batch(self, texts, ids, scores, starts, ends, lines, problems, sets, columns=apart)
+        batch = Batch(self, texts, ids, extras, starts, ends, lines, problems, sets, columns=apart)
         if self.request.any_column:
             batch.within = within
         elif within:

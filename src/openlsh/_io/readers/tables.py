@@ -100,13 +100,13 @@ def _as_arrow(name: str, table: Any, request: ReadOptions) -> pa.Table:
 def _from_pandas(frame: Any, request: ReadOptions) -> pa.Table:
     """Convert only the columns that may be needed: Python's strings have to be copied."""
     columns = [(str(name), frame.iloc[:, place]) for place, name in enumerate(frame.columns)]
-    wanted = [*request.text, *request.within, *request.scores, *filter(None, [request.id])]
+    wanted = [*request.text, *request.within, *request.extra_fields, *filter(None, [request.id])]
     levels = (level for level in frame.index.names if level and level not in frame.columns)
     columns += [(str(n), frame.index.get_level_values(n)) for n in levels if n in wanted]
     names = [name for name, _ in columns]
     found = [find_field(n, names) or find_field(n.partition(".")[0], names) for n in wanted]
     if request.text and all(found) and not request.any_column:
-        needed = {*found, find_field("id", names), find_field(request.whole_score or "", names)}
+        needed = {*found, find_field("id", names), find_field(request.whole_field or "", names)}
         columns = [(name, column) for name, column in columns if name in needed]
     return pa.table([_column(column) for _, column in columns], [name for name, _ in columns])
 

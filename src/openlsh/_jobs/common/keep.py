@@ -106,7 +106,7 @@ def merits_of(
     `lengths` has the documents' lengths if a rule needs them, and is None for vectors. A result of
     None stands for the input's order.
     """
-    rules = keep.rules[:1] if any(shard.has_whole_score for shard in shards) else keep.rules
+    rules = keep.rules[:1] if any(shard.has_whole_field for shard in shards) else keep.rules
     if _FIRST in rules:
         raise UsageError(_FIRST_IS_LAST)
     semicolons = any(getattr(shard, "separator", b"") == b";" for shard in corpus.shards)
@@ -120,10 +120,10 @@ def merits_of(
             times = _modification_times(corpus, shards, name)
             own = _ranks(times if name == "newest" else -times)
         else:
-            scores = corpus.scores[keep.fields.index(field)].parts
+            values = corpus.extra_values[keep.fields.index(field)].parts
             from openlsh._jobs.common.ranking import rank_values
 
-            own = rank_values(field, scores, semicolons=semicolons, strings=True)
+            own = rank_values(field, values, semicolons=semicolons, strings=True)
             if name == "min":  # A missing value, at -1, still comes last.
                 np.subtract(own.max(initial=0), own, out=own, where=own >= 0)
         merits = own if merits is None else _ranks((merits.astype(np.int64) << 32) + own)

@@ -35,18 +35,18 @@ _DIGITS = re.compile(r"([0-9]+)")
 
 def rank_values(
     field: str,
-    scores: Callable[[], Iterable[FieldValues]],
+    pieces: Callable[[], Iterable[FieldValues]],
     *,
     semicolons: bool,
     strings: bool = False,
 ) -> Int32s:
-    """Each score's rank, exactly; a missing one ranks lowest. `scores` gives them in pieces.
+    """Each value's rank, exactly; a missing one ranks lowest. `pieces` gives the values.
 
     `semicolons` is for a CSV from a place where 1.234 may well be a thousand and more. With
     `strings`, a field that holds no number and no date is ordered by code point.
     """
     written: dict[str, int] = {}
-    for part in scores():
+    for part in pieces():
         if (part.kinds >= LIST).any():
             raise DataError(
                 f"`keep` needs a number or a date in {field!r}, not a list or an object."
@@ -60,7 +60,7 @@ def rank_values(
         written.update((text, place) for place, text in enumerate(ordered))
     else:
         written.update(zip(distinct, _places(_parse(texts, field, semicolons)), strict=True))
-    parts = (np.fromiter(map(written.get, part.spans.strings()), np.int32) for part in scores())
+    parts = (np.fromiter(map(written.get, part.spans.strings()), np.int32) for part in pieces())
     return np.concatenate([np.empty(0, np.int32), *parts])
 
 

@@ -85,7 +85,7 @@ class Arrivals:
         wants_lengths = not self._sets
 
         def measure(batch: Batch) -> Any:
-            for _ in self._fields.details(batch.scores, batch.shard.name):
+            for _ in self._fields.details(batch.extra_values, batch.shard.name):
                 pass
             if not wants_lengths:
                 return np.empty(0)
@@ -113,7 +113,7 @@ class Arrivals:
             return
         rows, ids = np.arange(len(corpus)), corpus.ids.given
         for part in slices_by_size(corpus.sizes(rows) + 100, _BATCH_BYTES):
-            values = [column.part(part) for column in corpus.scores.values()]
+            values = [column.part(part) for column in corpus.extra_values.values()]
             details = self._fields.details(values, "the input")
             yield self._named(ids.part(part), corpus.take(rows[part]).tolist(), details)
             self._progress("adding", part.stop, len(rows))
@@ -123,7 +123,7 @@ class Arrivals:
         shards = open_documents(self._documents, "documents", **options)
         for scanned in self._scan.run(shards, lambda batch: batch.texts.tolist()):
             batch = scanned.batch
-            details = self._fields.details(batch.scores, batch.shard.name)
+            details = self._fields.details(batch.extra_values, batch.shard.name)
             yield islice(self._named(batch.ids, scanned.result, details), scanned.usable)
             self._progress("adding", self._count, None)
 

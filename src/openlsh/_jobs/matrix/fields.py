@@ -37,13 +37,13 @@ class Fields:
 
     @property
     def options(self) -> dict[str, Any]:
-        """The ReadOptions that have a reader give these fields, as a batch's `scores`."""
+        """The ReadOptions that have a reader give these fields, as a batch's `extra_values`."""
         named_by = dict.fromkeys(self.meta, "meta") | ({self.time: "time"} if self.time else {})
-        return {"scores": tuple(named_by), "named_by": named_by}
+        return {"extra_fields": tuple(named_by), "named_by": named_by}
 
     def details(self, columns: Sequence[FieldValues], source: str) -> Iterator[Details]:
         """Each record's time and meta; or nothing at all, if no field is named."""
-        names = self.options["scores"]
+        names = self.options["extra_fields"]
         cells = (zip(each.kinds.tolist(), each.spans.tolist(), strict=True) for each in columns)
         for record in zip(*cells, strict=True):
             found = dict(zip(names, record, strict=True))

@@ -101,8 +101,8 @@ def _read_table(corpus: Corpus, documents: Any, side: int, settings: Settings) -
     keep.check(documents)
     options = {
         "within": within,
-        "scores": keep.fields,
-        "whole_score": keep.whole_field,
+        "extra_fields": keep.fields,
+        "whole_field": keep.whole_field,
         "carries_index": settings.clean or bool(settings.join),
     }
     name, first_row, first_shard = ("table", "other")[side], len(corpus), len(corpus.shards)

@@ -16,7 +16,7 @@ def distinct_values(corpus: Corpus, field: str) -> Callable[[Array], Int64s]:
 
     A missing or empty value gets zero.
     """
-    column = corpus.scores[0]
+    column = corpus.extra_values[0]
     if any((part.kinds == NESTED).any() for part in column.parts()):
         raise DataError(
             f"{field!r} holds nested values. Name one with `distinct`, as in {field}.NAME."

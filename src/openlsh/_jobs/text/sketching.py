@@ -64,10 +64,10 @@ def read_and_sketch(
     sketcher, keep = Sketcher(corpus, settings, resources), settings.keep
     keep.check(documents)
     is_one_file = len(inputs_of(documents)) <= 1
-    scores: dict[str, Any] = {"scores": keep.fields, "whole_score": keep.whole_field}
+    extras: dict[str, Any] = {"extra_fields": keep.fields, "whole_field": keep.whole_field}
     if settings.distinct:
-        scores = {"scores": (settings.distinct,), "named_by": {settings.distinct: "distinct"}}
-    sketcher.add(documents, "documents", by_all=not is_one_file, **scores)
+        extras = {"extra_fields": (settings.distinct,), "named_by": {settings.distinct: "distinct"}}
+    sketcher.add(documents, "documents", by_all=not is_one_file, **extras)
     input_count, input_shards = len(corpus), list(corpus.shards)
     references = [] if against is None else _add_references(sketcher, corpus, against)
     reference_count = len(corpus) - input_count if references else None

@@ -61,7 +61,7 @@ def read(
                 salts.extend(np.zeros(len(values), np.int64) if salt is None else salt)
         return len(corpus) - rows_before
 
-    count = add(rows, "rows", scores=keep.fields, whole_score=keep.whole_field)
+    count = add(rows, "rows", extra_fields=keep.fields, whole_field=keep.whole_field)
     input_shards = list(corpus.shards)
     references = [Reference(name, add(source, name)) for name, source in against or ()]
     if empty := [name for name, count in references if not count]:

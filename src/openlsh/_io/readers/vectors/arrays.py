@@ -34,7 +34,7 @@ class _PlainShard(VectorShard):
     def __init__(self, name: str, request: ReadOptions, wanted: Wanted) -> None:
         super().__init__(name, request)
         self.wanted, self.text_fields, self.id_field = wanted, [_COLUMN], None
-        named = {"keep": request.scores, "within": request.within}
+        named = {"keep": request.extra_fields, "within": request.within}
         if not wanted.is_reference:
             named |= {"column": wanted.column, "id": wanted.id}  # type: ignore[dict-item]
         if option := next((option for option, fields in named.items() if fields), None):

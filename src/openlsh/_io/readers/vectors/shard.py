@@ -138,12 +138,12 @@ class VectorShard(Shard):
             return found or name
 
         request = self.request
-        if request.whole_score and (whole := find_field(request.whole_score, names)):
-            self.score_fields, self.has_whole_score = [whole] * len(request.scores), True
+        if request.whole_field and (whole := find_field(request.whole_field, names)):
+            self.extra_fields, self.has_whole_field = [whole] * len(request.extra_fields), True
         else:
-            self.score_fields = [find("keep", name) for name in request.scores]
+            self.extra_fields = [find("keep", name) for name in request.extra_fields]
         self.within_fields = [find("within", name) for name in request.within]
-        taken = {*self.score_fields, *self.within_fields}
+        taken = {*self.extra_fields, *self.within_fields}
         if request.storing:  # An index must get the same ids from each file that is added to it.
             texts = {}
 

@@ -37,7 +37,7 @@ class _ArrowVectors(VectorShard, ArrowShard):
     def use_schema(self, schema: Any, rows: Any) -> None:
         self.schema, self.columns = schema, schema.names
         self._leaves = {".".join(path): (path, kind) for path, kind in leaf_fields(schema)}
-        self.within_fields = self.score_fields = ()
+        self.within_fields = self.extra_fields = ()
         if not (first := _first_rows(rows(schema.names))):
             return
         if len(set(schema.names)) < len(schema.names):
