@@ -15,7 +15,7 @@ from sqlite_files import check_index, select, shrink_index, turn_into_layout_1
 from openlsh import Matrix
 from openlsh.stores import Row, SQLiteStore, StoreError
 from openlsh.stores._base import FEW_ROWS, PAGE_BYTES
-from openlsh.stores._sqlite import documents, runs
+from openlsh.stores._sqlite import documents, index, runs
 from openlsh.stores.contract import ids_in
 
 FORK = multiprocessing.get_context("fork")
@@ -96,6 +96,26 @@ def test_two_writers_agree_with_a_dictionary_while_runs_are_merged(path, monkeyp
     assert merging > 20
     check_index(path)
     assert not select(path, "SELECT 1 FROM sqlite_master WHERE name IN ('entries', 'inherited')")
+
+
+@pytest.mark.parametrize("most_copied", [0, 1000])
+def test_a_batch_finds_buckets_that_lie_across_blocks(store, monkeypatch, most_copied):
+    shrink_index(monkeypatch)
+    monkeypatch.setattr(runs, "EFFORT", 30)
+    monkeypatch.setattr(index, "_MOST_COPIED", most_copied)
+    monkeypatch.setattr(index, "_BLOCKS_AT_ONCE", 50)
+    chance = random.Random(0)
+    buckets, members = [chance.getrandbits(63) for _ in range(400)], {1: set()}
+    for start in range(0, 1200, 40):
+        new = {str(key): [1, *chance.sample(buckets[:300], 2)] for key in range(start, start + 40)}
+        put(store, new)
+        for key, own in new.items():
+            for bucket in own:
+                members.setdefault(bucket, set()).add(key)
+        crowd, *found = store._few_member_rows("m", [[bucket] for bucket in [1, *buckets]])
+        assert crowd is None
+        expected = [sorted(members.get(bucket, ())) for bucket in buckets]
+        assert [sorted(row.id for row in rows) for rows in found] == expected
 
 
 def test_readers_miss_nothing_while_a_thread_merges(store, monkeypatch):

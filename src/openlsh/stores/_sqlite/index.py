@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from openlsh._base.arrays import Int32s, Int64s, is_run_start
+from openlsh._base.arrays import Bools, Int32s, Int64s, is_run_start, slices
 from openlsh.stores._sqlite import inherited
 from openlsh.stores._sqlite.layout import (
     ENTRY,
@@ -24,8 +24,16 @@ from openlsh.stores._sqlite.layout import (
     read_state,
     unpacked,
 )
+from openlsh.stores._sqlite.statements import for_each
 
 _BLOCKS_FROM = "SELECT entries FROM blocks WHERE run = ? AND last >= ? ORDER BY last"
+# For each wanted entry, the first block of a run that ends at it or later. A run's blocks are
+# inserted in order, so their rowids ascend.
+_FIRST_BLOCKS = (
+    "WITH wanted AS {wanted} SELECT entries FROM blocks WHERE rowid IN (SELECT (SELECT rowid"
+    " FROM blocks WHERE run = ? AND last >= column1 ORDER BY last LIMIT 1) FROM wanted) ORDER BY rowid"
+)
+_MANY_KEYS, _BLOCKS_AT_ONCE = 16, 256  # Fewer keys are looked up sooner one by one.
 _LOOKUP_COST = 800  # So many entries go into a filter in the time that one block takes to find.
 _MOST_COPIED = 1 << 18  # Entries in a run that is kept in memory, for the newest are hit the most.
 _MOST_FILTERED = 1 << 25  # Entries in a run that gets a filter.
@@ -63,17 +71,26 @@ class BucketIndex:
         if below is not None:
             pairs = zip(found, below, strict=True)
             found = [own[bisect_right(own, -limit, key=neg) :] for own, limit in pairs]
-        masks = _MASKS.take(keys & _MASK_BITS)
+        order = keys.argsort()  # Lookups in the order of the keys stay in the cache.
+        ordered = keys[order].astype(np.int64)
+        masks = _MASKS.take(ordered & _MASK_BITS)
         with closing(database.cursor()) as cursor:
             for run, its_filter in runs:
                 is_due = its_filter.is_due(len(keys))
                 if below is None and (copy := self._copy(cursor, run, is_due)) is not None:
-                    _add_from_copy(copy, run, keys, size, found)
+                    _add_from_entries(copy, run, ordered, order, size, found)
                     continue
                 if is_due:
                     room = _ALL_WORDS - sum(other.length for _, other in runs)
                     its_filter.fill(cursor, state.version, room)
-                for place in its_filter.passing(keys, masks, state.version):
+                places = order[its_filter.passing(ordered, masks, state.version)].tolist()
+                if len(places) >= _MANY_KEYS and below is None and not run.target:
+                    wanted = np.array([place for place in places if len(found[place]) < size], int)
+                    for part in slices(len(wanted), _BLOCKS_AT_ONCE):
+                        some = keys[wanted[part]].astype(np.int64)
+                        _add_from_blocks(cursor, run, some, wanted[part], size, found)
+                    continue
+                for place in places:
                     own, highest = found[place], below[place] - 1 if below else run.last
                     if highest >= run.first and (len(own) < size or own[size - 1] < run.last):
                         own += _members(cursor, run, listed[place], highest, size)
@@ -168,36 +185,48 @@ class _Filter:
                 words[places[starts]] |= np.bitwise_or.reduceat(_MASKS[keys & _MASK_BITS], starts)
         self._made, self.length = (words, shift, version), length
 
-    def passing(self, keys: Int32s, masks: Int64s, version: int) -> Sequence[int]:
-        """The places of those keys that the run may have, at this version of the file."""
+    def passing(self, keys: Int64s, masks: Int64s, version: int) -> Bools:
+        """Whether the run may have each key, at this version of the file."""
         # A thread that sees an earlier version may need entries that a merge has since moved.
         if self._made is None or version < self._made[2]:
-            return range(len(keys))
+            return np.ones(len(keys), bool)
         words, shift, _ = self._made
-        places: list[int] = (words.take(keys >> shift) & masks == masks).nonzero()[0].tolist()
-        return places
+        passes: Bools = words.take(keys >> shift) & masks == masks
+        return passes
 
 
-def _add_from_copy(
-    entries: Int64s, run: Run, keys: Int32s, size: int, found: list[Members]
+def _add_from_blocks(
+    cursor: sqlite3.Cursor, run: Run, keys: Int64s, places: Int64s, size: int, found: list[Members]
 ) -> None:
-    """Append each key's first `size` members in a run, whose entries these are, to ``found``."""
-    lowest = keys.astype(np.int64) << 32
-    starts = entries.searchsorted(lowest)
-    firsts = entries.take(starts, mode="clip")
-    places = (firsts >> 32 == keys).nonzero()[0]
-    if not len(places):
+    """As _add_from_entries(), with one statement for the blocks in which the keys start."""
+    blobs = [blob for (blob,) in for_each(cursor, _FIRST_BLOCKS, (keys << 32).tolist(), run.number)]
+    entries = unpacked(blobs, ENTRY)
+    if not len(entries):
         return
-    starts, numbers = starts[places], run.last - (firsts[places] & LOW_HALF)
-    counts = entries.searchsorted(lowest[places] | LOW_HALF, "right") - starts
-    for place, start, count, number in zip(
-        places.tolist(), starts.tolist(), counts.tolist(), numbers.tolist(), strict=True
-    ):
-        if count == 1:
-            found[place] += (number,)
-        else:
-            own = entries[start : start + min(count, size)]
-            found[place] += tuple((run.last - (own & LOW_HALF)).tolist())
+    lasts = entries[np.cumsum(list(map(len, blobs))) // ENTRY.itemsize - 1] >> 32
+    may_go_on = lasts.take(lasts.searchsorted(keys), mode="clip") == keys  # In the next block.
+    _add_from_entries(entries, run, keys[~may_go_on], places[~may_go_on], size, found)
+    for key, place in zip(keys[may_go_on].tolist(), places[may_go_on].tolist(), strict=True):
+        found[place] += _members(cursor, run, key, run.last, size)
+
+
+def _add_from_entries(
+    entries: Int64s, run: Run, keys: Int64s, places: Int64s, size: int, found: list[Members]
+) -> None:
+    """Append each key's first `size` members among a run's entries to its place in `found`."""
+    lowest = keys << 32
+    starts = entries.searchsorted(lowest)
+    hits = (entries.take(starts, mode="clip") >> 32 == keys).nonzero()[0]
+    if not len(hits):
+        return
+    starts = starts[hits]
+    counts = np.minimum(entries.searchsorted(lowest[hits] | LOW_HALF, "right") - starts, size)
+    ends = counts.cumsum()
+    own = entries[(starts - ends + counts).repeat(counts) + np.arange(ends[-1])]
+    numbers, start = tuple((run.last - (own & LOW_HALF)).tolist()), 0
+    for place, end in zip(places[hits].tolist(), ends.tolist(), strict=True):
+        found[place] += numbers[start:end]
+        start = end
 
 
 def _members(cursor: sqlite3.Cursor, run: Run, key: int, highest: int, size: int) -> Members:
