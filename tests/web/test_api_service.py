@@ -98,6 +98,7 @@ def test_campaigns(api):
         assert groups(since=since, min_size=3, distinct="author") == [campaign]
     assert [group["size"] for group in groups(since="1h")] == [4, 3]
     assert groups(min_size=5) == [] and set(groups()[0]) == {"group", "ids"}
+    assert groups(min_size=2) == groups()
     assert "They have" in api.get("campaigns/groups?distinct=user").json()["detail"]
 
 

@@ -151,7 +151,7 @@ def groups(matrices: Matrices, call: Call) -> None:
         for number, group in enumerate(found, 1):
             text += b'%s{"group":%d,"ids":' % (b"," if number > 1 else b"", number)
             _append_list(text, call, group.ids, str)
-            if options.model_fields_set:
+            if wanted.is_for_campaigns:
                 text += b"," + as_json(_details(matrix, group))[1:-1]
             text += b"}"
     call.answer.write(text + b"]}")
@@ -169,7 +169,7 @@ def _details(matrix: Matrix, group: Group) -> dict[str, Any]:
 
 
 def _info(matrix: Matrix) -> dict[str, Any]:
-    """Settings that came after the first release are there only if they are set."""
+    """`ignore` and `ttl` appear only if they are set."""
     settings = matrix.settings
     unset = {name for name in ("ignore", "ttl") if not settings[name]}
     shown = {name: value for name, value in settings.items() if name not in unset}

@@ -185,7 +185,7 @@ class Document(BaseModel):
 class Group(BaseModel):
     group: int
     ids: list[str]
-    size: int = _optional("What min_size counts. This and the rest come only with a parameter.")
+    size: int = _optional("What min_size counts. This and the rest need since or distinct.")
     first_time: datetime = _optional("The time of its earliest document.")
     last_time: datetime = _optional("The time of its latest document.")
     text: _Stored | None = _optional("The earliest one's, or null if that has just been removed.")
