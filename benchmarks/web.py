@@ -25,7 +25,6 @@ from benchmarks.harness import cores, print_table
 from scripts.servers.app import AppServer
 from scripts.servers.base import LOOPBACK
 
-TEXTS = 200_000
 TOKEN = secrets.token_hex(16)
 HEADERS = {"Authorization": f"Bearer {TOKEN}", "Content-Type": "application/json"}
 
@@ -131,9 +130,8 @@ def main() -> None:
         parser.error("give a file, and positive numbers")
     if options.batch < 2:
         parser.error("a batch has two or more posts")
-    texts = list(
-        itertools.islice(filter(openlsh.shingles, jsonl.texts(options.file, "text")), TEXTS)
-    )
+    # A client that runs out of texts starts again, and then adds only exact copies.
+    texts = list(filter(openlsh.shingles, jsonl.texts(options.file, "text")))
 
     def run(batch: int, **server: Any) -> Result:
         return measure(texts, options.clients, batch, options.seconds, **server)
