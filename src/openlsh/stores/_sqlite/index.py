@@ -31,7 +31,8 @@ _BLOCKS_FROM = "SELECT entries FROM blocks WHERE run = ? AND last >= ? ORDER BY 
 # inserted in order, so their rowids ascend.
 _FIRST_BLOCKS = (
     "WITH wanted AS {wanted} SELECT entries FROM blocks WHERE rowid IN (SELECT (SELECT rowid"
-    " FROM blocks WHERE run = ? AND last >= column1 ORDER BY last LIMIT 1) FROM wanted) ORDER BY rowid"
+    " FROM blocks WHERE run = ? AND last >= column1 ORDER BY last LIMIT 1) FROM wanted)"
+    " ORDER BY rowid"
 )
 _MANY_KEYS, _BLOCKS_AT_ONCE = 16, 256  # Fewer keys are looked up sooner one by one.
 _LOOKUP_COST = 800  # So many entries go into a filter in the time that one block takes to find.
