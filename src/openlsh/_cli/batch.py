@@ -170,8 +170,7 @@ def _run(question: "Question", options: dict[str, Any]) -> None:
 
         spark_run.run(question, options)
         return
-    if options["locate"] and question == "dedup" and not options["removed"]:
-        raise UsageError("`locate` adds columns to the table of `removed`. Name a file for that.")
+    shared.check_locate(options)
     if options.get("mark") and options["move_to"]:
         raise UsageError("`mark` removes nothing, and `move_to` does. Leave one of them out.")
     from openlsh._cli.reading import naming_fields, read_with_references

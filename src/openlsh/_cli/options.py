@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from click import Choice, argument, option
 
+from openlsh._base.errors import UsageError
 from openlsh._cli.completion import suggest
 from openlsh._cli.repeats import Once, comma_list
 
@@ -32,6 +33,12 @@ _FORMATS = "jsonl json csv tsv parquet arrow xlsx xls ods sqlite warc mbox webda
 
 def pick(options: dict[str, Any], names: Iterable[str]) -> dict[str, Any]:
     return {name: options[name] for name in names if name in options}
+
+
+def check_locate(options: dict[str, Any]) -> None:
+    """A command that has `removed` writes records, and has no other table to locate in."""
+    if options["locate"] and "removed" in options and not options["removed"]:
+        raise UsageError("`locate` adds columns to the table of `removed`. Name a file for that.")
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:

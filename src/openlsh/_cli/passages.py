@@ -6,7 +6,6 @@ from typing import Any
 
 from click import command, option
 
-from openlsh._base.errors import UsageError
 from openlsh._base.urls import without_credentials
 from openlsh._cli import options as shared
 from openlsh._cli import summary
@@ -97,8 +96,7 @@ def _run(name: str, options: dict[str, Any]) -> None:
     if runs_on_spark(options):
         _run_on_spark(name, options)
         return
-    if options["locate"] and name == "decontaminate" and not options["removed"]:
-        raise UsageError("`locate` adds columns to the table of `removed`. Name a file for that.")
+    shared.check_locate(options)
     _run_locally(name, options)
 
 

@@ -31,18 +31,27 @@ def side_options(options: dict[str, Any], side: int = 0, sides: int = 1) -> dict
     return own
 
 
+def paths_or_stdin(paths: Sequence[str], against: Sequence[str] = ()) -> Sequence[str]:
+    """The input's paths, or without any standard input, which `against` must then not name."""
+    if not paths and sys.stdin.isatty():
+        raise UsageError("Name one or more input files, or pipe records in.")
+    paths = paths or [STDIN]
+    if [*paths, *against].count(STDIN) > 1:
+        raise UsageError("Standard input can be read only once. Name files for the others.")
+    return paths
+
+
 def read_inputs(
     paths: Sequence[str], options: dict[str, Any], side: int = 0, sides: int = 1
 ) -> Documents:
     own = side_options(options, side, sides)
-    if not paths and sys.stdin.isatty():
-        raise UsageError("Name one or more input files, or pipe records in.")
+    paths = paths_or_stdin(paths)
     if "" not in sys.path and ":" in (own["format"] or ""):
         sys.path.append("")  # So that module:Class finds a module in this folder.
     exclude = options["exclude"]
-    if side:  # So that a part of the input's folder can be left out, and be the reference.
-        exclude = [glob for glob in exclude if not any(map(Exclusions(glob).covers, paths))]
-    return read(paths or STDIN, exclude=exclude, **own)
+    if side:
+        exclude = Exclusions(exclude).for_reference(paths).globs
+    return read(paths, exclude=exclude, **own)
 
 
 def read_sides(
@@ -61,30 +70,38 @@ def read_sides(
 
 def read_with_references(options: dict[str, Any]) -> tuple[Documents, References | None]:
     """The input, and a reference for each `against`, under the name that it was given by."""
-    paths = [options["inputs"], *options.get("against", ())]
-    documents, sides = read_inputs(paths[0], options, 0, len(paths)), len(paths)
-    if sides == 1:
-        return documents, None
-    if [*(paths[0] or [STDIN]), *paths[1:]].count(STDIN) > 1:
-        raise UsageError("Standard input can be read only once. Name files for the others.")
-    return documents, read_references(options, inputs_of(documents))
+    against = options.get("against", ())
+    documents = read_inputs(
+        paths_or_stdin(options["inputs"], against), options, 0, 1 + len(against)
+    )
+    return documents, read_references(options, inputs_of(documents)) if against else None
 
 
 def read_references(options: dict[str, Any], inputs: Sequence[Input]) -> References:
     """A reference for each `against`. The input's files must not be among them."""
     paths = options["against"]
-    sides, input_files = 1 + len(paths), {source.identity for source in inputs}
+    sides = 1 + len(paths)
     input_options, references = side_options(options, 0, sides), []
     # Those that are read alike are found together, so that a file in two of them counts once.
     for own, group in groupby(range(1, sides), lambda side: side_options(options, side, sides)):
         alike = list(group)
         found = read_inputs([paths[side - 1] for side in alike], options, alike[0], sides)
-        takes_same_texts = all(own[name] == input_options[name] for name in ("text", "sheet"))
-        if takes_same_texts and any(file.identity in input_files for file in inputs_of(found)):
-            raise UsageError(_OVERLAP)
-        for name, files in groupby(inputs_of(found), lambda file: file.found_in or file.name):
-            references.append((name, Documents(list(files), found._request)))
+        if all(own[name] == input_options[name] for name in ("text", "sheet")):
+            refuse_inputs_among(inputs_of(found), inputs)
+        for name, files in by_reference(inputs_of(found)):
+            references.append((name, Documents(files, found._request)))
     return References(references)
+
+
+def by_reference(files: Sequence[Input]) -> Iterator[tuple[str, list[Input]]]:
+    """Each reference's name and files. It is a lone file, or the folder or glob that had them."""
+    for name, own in groupby(files, lambda file: file.found_in or file.name):
+        yield name, list(own)
+
+
+def refuse_inputs_among(references: Sequence[Input], inputs: Sequence[Input]) -> None:
+    if not {file.identity for file in inputs}.isdisjoint(file.identity for file in references):
+        raise UsageError(_OVERLAP)
 
 
 def refuse_options_for_each(options: dict[str, Any]) -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from click import Choice, command, option
 
-from openlsh._base.errors import UsageError, counted
+from openlsh._base.errors import counted
 from openlsh._base.urls import without_credentials
 from openlsh._cli import options as shared
 from openlsh._cli import summary
@@ -69,8 +69,7 @@ def strip(**options: Any) -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if options["memory"]:  # Arrow's own allocator is quicker, but keeps about 100 MB more.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    if options["locate"] and not options["removed"]:
-        raise UsageError("`locate` adds columns to the table of `removed`. Name a file for that.")
+    shared.check_locate(options)
     from openlsh._cli.reading import naming_fields, read_inputs
     from openlsh._io.documents import inputs_of
     from openlsh._jobs.strip.job import run

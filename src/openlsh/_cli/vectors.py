@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from click import Choice, argument, group, option
 
-from openlsh._base.errors import UsageError, counted, warn
+from openlsh._base.errors import counted, warn
 from openlsh._cli import options as shared
 from openlsh._cli import summary
 from openlsh._cli.batch import MATCHED, WithReference
@@ -259,8 +259,7 @@ def remove(index: str, ids: list[str], quiet: bool) -> None:
 def _run(question: "Question", options: dict[str, Any]) -> None:
     if options["memory"]:  # Arrow's own allocator is quicker, but keeps about 100 MB more.
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    if options["locate"] and question == "dedup" and not options["removed"]:
-        raise UsageError("`locate` adds columns to the table of `removed`. Name a file for that.")
+    shared.check_locate(options)
     from openlsh._jobs.common.writing import Destinations
     from openlsh._jobs.vectors import job
     from openlsh._jobs.vectors.settings import Settings
@@ -282,35 +281,26 @@ def _find_sides(
     options: dict[str, Any], metric: str, *, removes: bool
 ) -> tuple["VectorFiles", "References | None"]:
     """The input's files, and a reference for each `against`, under the name that it was given."""
-    from itertools import groupby
-
+    from openlsh._cli.reading import by_reference, paths_or_stdin, refuse_inputs_among
     from openlsh._io.documents import References, make_request
-    from openlsh._io.paths import STDIN
     from openlsh._io.readers.vectors.columns import Wanted
     from openlsh._io.vector_files import VectorFiles, find_vector_files
     from openlsh._io.walk import Exclusions
 
-    if not options["inputs"] and sys.stdin.isatty():
-        raise UsageError("Name one or more files of vectors, or pipe them in.")
-    paths, others = options["inputs"] or [STDIN], options.get("against", ())
-    if [*paths, *others].count(STDIN) > 1:
-        raise UsageError("Standard input can be read only once. Name files for the others.")
+    others = options.get("against", ())
+    paths = paths_or_stdin(options["inputs"], others)
     exclude, skip_bad = options["exclude"], options["skip_bad"]
     request = make_request(None, options["id"], None, None, False, options["encoding"], skip_bad)
     wanted = Wanted(metric, ",".join(options["column"]) or None, options["id"], removes=removes)
     inputs = find_vector_files(paths, exclude, skip_bad=skip_bad)
     if not others:
         return VectorFiles(inputs, request, wanted), None
-    # So that a part of the input's folder can be left out, and be the reference.
-    exclude = [glob for glob in exclude if not any(map(Exclusions(glob).covers, others))]
+    exclude = Exclusions(exclude).for_reference(others).globs
     found = find_vector_files(others, exclude, skip_bad=skip_bad)
-    if not {file.identity for file in inputs}.isdisjoint(file.identity for file in found):
-        raise UsageError(
-            "An input is also in `against`, so it would all match itself. Name it only once."
-        )
+    refuse_inputs_among(found, inputs)
     references = References(
-        (name, VectorFiles(list(files), request, wanted._replace(is_reference=True)))
-        for name, files in groupby(found, lambda file: file.found_in or file.name)
+        (name, VectorFiles(files, request, wanted._replace(is_reference=True)))
+        for name, files in by_reference(found)
     )
     return VectorFiles(inputs, request, wanted), references
 

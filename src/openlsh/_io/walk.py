@@ -3,7 +3,7 @@
 import glob
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -57,6 +57,15 @@ class Exclusions:
                 return True
             path = path.rpartition("/")[0]
         return False
+
+    def for_reference(self, paths: Sequence[str]) -> "Exclusions":
+        """Those of the globs that apply to the reference at `paths`: all but any that cover one.
+
+        So a part of the input's folder can be left out, and be the reference.
+        """
+        return Exclusions(
+            each for each in self.globs if not any(map(Exclusions(each).covers, paths))
+        )
 
 
 def _names_in(path: str) -> list[str]:

@@ -41,10 +41,9 @@ def find_sides(
     paths: list[str], against: list[str], excluded: Exclusions, outside: Path | None
 ) -> Sides:
     """Find the files, but none in the folder `outside`. What both sides name is the reference's."""
-    # A part of the input can be left out, and be the reference.
-    globs = [glob for glob in excluded.globs if not any(map(Exclusions(glob).covers, against))]
+    from_reference = excluded.for_reference(against)
     inputs, side_files = _find(paths, excluded, outside)
-    references = _find(against, Exclusions(globs), outside)[0] if against else []
+    references = _find(against, from_reference, outside)[0] if against else []
     if against:
         inputs, references = _divide(inputs, references, _folders(against))
         if not inputs:
@@ -54,7 +53,7 @@ def find_sides(
             )
     references = [replace(file, is_reference=True) for file in references]
     folders = _folders(paths), _folders(against)
-    return Sides(inputs, references, *folders, excluded, Exclusions(globs), side_files)
+    return Sides(inputs, references, *folders, excluded, from_reference, side_files)
 
 
 def _find(
