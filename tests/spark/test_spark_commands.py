@@ -207,6 +207,14 @@ def test_a_folder_with_exclusions_links_and_other_files(same):
     assert "Passed over 2 files" in summary and "stats.json" in summary
 
 
+def test_a_part_of_the_input_folder_can_be_the_reference(same):
+    Path("in/test").mkdir(parents=True)
+    for name in "in/a.jsonl", "in/test/b.jsonl":
+        Path(name).write_bytes(jsonl({"id": Path(name).stem, "text": "one text"}))
+    pairs, _ = same("pairs", "in", "--exclude", "test*", "--against", "in/test")
+    assert pairs.splitlines()[1:] == [b"a,b,1.000000"]
+
+
 def test_a_remote_folder_is_read_by_the_same_rules(run, tmp_path):
     excluding, remote = mixed_folder(), f"viewfs://cluster/tests/{tmp_path.name}"
     pairs, summary = run("pairs", f"{remote}/in", f"{remote}/{{else,no}}where", *excluding)

@@ -28,6 +28,7 @@ from openlsh._io.readers.fields import NULL
 from openlsh._io.readers.json import JsonShard
 from openlsh._io.readers.scan import NAMED_SKIPS, Skips
 from openlsh._io.readers.shard import Batch, ReadOptions, Shard
+from openlsh._io.walk import Exclusions
 from openlsh._jobs.text.settings import Settings
 from openlsh._spark.arrow import Batches, to_batch, to_spans
 from openlsh._spark.cluster import Cluster
@@ -155,9 +156,10 @@ def find_sources(
     """The input and any reference, from each one's paths and options."""
     system, skips = FileSystem(cluster.session), Skips()
     sources: list[FileSource] = []
+    excluded = [exclude, *(Exclusions(exclude).for_reference(own).globs for own in paths[1:])]
     found = [
-        find_files(system, own, request.format, exclude)
-        for own, request in zip(paths, requests, strict=True)
+        find_files(system, own, request.format, globs)
+        for own, request, globs in zip(paths, requests, excluded, strict=True)
     ]
     name_files = sum(map(len, found)) > 1
     for files, request in zip(found, requests, strict=True):
