@@ -27,7 +27,7 @@ _THREADS = 4  # Each may hold a few pages of a store's rows.
 _TINY_BODY, _SMALL_BODY = 16 << 10, 512 << 10  # Bytes: to be run together; and side by side.
 _MOST_TOGETHER = 64
 _PATIENCE = 0.02  # Seconds for which calls wait for the batch before theirs.
-_GATHERING = 0.002  # Seconds between two batches of several calls.
+_GATHERING = 0.001  # Seconds between two batches of several calls.
 _HEAD_START = 0.05  # Seconds for which work on a store in this process runs alone.
 _IS_JSON = re.compile(r"\s*application/([^;]*\+)?json\s*(;|$)", re.IGNORECASE).match
 
