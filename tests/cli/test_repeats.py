@@ -48,9 +48,9 @@ def test_each_meta_and_ignore_of_a_matrix_counts(cli):
         assert set(matrix.settings["ignore"]) == {"urls", "emoji"}
 
 
-def test_a_second_keep_settles_the_ties_of_the_first(cli):
+def test_a_second_keep_is_refused(cli):
     options = "--threshold 0.9 --keep max:lang --keep max:n"
-    assert ids(cli("vectors", "dedup", "in.jsonl", *options.split())) == [2]
+    assert "Give --keep once" in cli("vectors", "dedup", "in.jsonl", *options.split(), code=2).err
 
 
 def test_every_other_list_with_commas_can_be_repeated():
@@ -60,7 +60,7 @@ def test_every_other_list_with_commas_can_be_repeated():
         for each in command.params
         if isinstance(each, click.Option) and "[," in (each.metavar or "") and not each.multiple
     ]
-    assert single == ["dedup --keep"]
+    assert {each.split()[-1] for each in single} == {"--keep"}
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from openlsh._cli.batch import MATCHED, WithReference
 from openlsh._cli.completion import suggest
 from openlsh._cli.console import progress_bar
 from openlsh._cli.help import Command, Group
-from openlsh._cli.repeats import comma_list
+from openlsh._cli.repeats import Once
 from openlsh._jobs.images import DEFAULT_RADIUS, DEFAULT_THRESHOLD
 
 if TYPE_CHECKING:
@@ -134,9 +134,10 @@ def groups(**options: Any) -> None:
     "a file from each input.",
 )
 @_against
-@comma_list(
+@option(
     "--keep",
-    default=["best"],
+    cls=Once,
+    default="best",
     metavar="RULE[,RULE]",
     shell_complete=suggest("best first newest oldest largest smallest"),
     show_default=True,

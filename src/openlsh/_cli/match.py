@@ -11,7 +11,7 @@ from openlsh._cli import summary
 from openlsh._cli.completion import suggest
 from openlsh._cli.console import progress_bar
 from openlsh._cli.help import Command
-from openlsh._cli.repeats import comma_list
+from openlsh._cli.repeats import Once
 
 _MEASURE = "metric", "threshold", "max_distance", "shingle", "recall", "seed"
 _CHOICES = "one_to_one", "best", "join", "show", "keep", "fill", "workers"
@@ -66,8 +66,9 @@ _CHOICES = "one_to_one", "best", "join", "show", "keep", "fill", "workers"
 )
 @shared.table_output
 @option("--clean", metavar="FILE", help="Also write the rows that match none kept before them.")
-@comma_list(
+@option(
     "--keep",
+    cls=Once,
     metavar="RULE[,RULE]",
     shell_complete=suggest("first longest"),
     help="For --clean, which of two matching rows stays: first (the default), longest, max:FIELD "

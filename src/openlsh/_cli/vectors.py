@@ -17,7 +17,7 @@ from openlsh._cli import summary
 from openlsh._cli.batch import MATCHED, WithReference
 from openlsh._cli.console import progress_bar
 from openlsh._cli.help import Group
-from openlsh._cli.repeats import LastCounts, comma_list
+from openlsh._cli.repeats import LastCounts, Once
 
 if TYPE_CHECKING:
     from openlsh._engine.order import Question
@@ -102,9 +102,10 @@ def vectors() -> None:
 @option("--removed", metavar="FILE", help="Also write id,kept_id and a score for those that go.")
 @shared.added_fields
 @_against
-@comma_list(
+@option(
     "--keep",
-    default=["first"],
+    cls=Once,
+    default="first",
     metavar="RULE[,RULE]",
     show_default=True,
     help="Which of two matching rows stays: first, max:FIELD or min:FIELD (a number, date or "
