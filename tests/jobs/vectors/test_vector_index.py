@@ -403,3 +403,9 @@ def test_an_index_of_each_format_opens_whole(path, metric, version):
 def fixture_rows(metric):
     data = np.frombuffer(random.Random(1).randbytes(102 * 32), np.uint8).reshape(102, 32)
     return data if metric == "hamming" else data[:, :6] - 127.5
+
+
+def test_a_flat_list_is_one_code_in_an_index_of_short_codes(tmp_path):
+    with Index(tmp_path / "short") as index:
+        index.add(np.array([[0, 1, 2, 3]], np.uint8))
+        assert len(index.search([0, 1, 2, 3], k=1)) == 1

@@ -160,7 +160,7 @@ class SavedIndex:
         metric = self._metric(snapshot) or values.guess_metric(array)
         if metric == "hamming":
             # A flat list of small numbers is one code, unless the codes are single words.
-            if array.ndim == 1 and len(array) and (snapshot.dimensions or 64) > 64:
+            if array.ndim == 1 and len(array) and (snapshot.dimensions or 64) != 64:
                 array = array[None]
             rows = values.as_codes(array, single=True)
             size, unit = 8 * rows.shape[1], "bits"
