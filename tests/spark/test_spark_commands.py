@@ -215,6 +215,14 @@ def test_a_part_of_the_input_folder_can_be_the_reference(same):
     assert pairs.splitlines()[1:] == [b"a,b,1.000000"]
 
 
+def test_a_table_in_parts_has_the_format_of_its_name(run):
+    Path("a.jsonl").write_bytes(jsonl("one text", "one text"))
+    run("pairs", "a.jsonl", "-o", "pairs.pq/")
+    assert pq.read_table("pairs.pq")["id_b"].to_pylist() == [2]
+    with pytest.raises(OpenLSHError, match="cannot write arrow in parts"):
+        run("pairs", "a.jsonl", "-o", "pairs.feather/")
+
+
 def test_a_remote_folder_is_read_by_the_same_rules(run, tmp_path):
     excluding, remote = mixed_folder(), f"viewfs://cluster/tests/{tmp_path.name}"
     pairs, summary = run("pairs", f"{remote}/in", f"{remote}/{{else,no}}where", *excluding)

@@ -93,7 +93,7 @@ def decontaminate(**options: Any) -> None:
 def _run(name: str, options: dict[str, Any]) -> None:
     # These jobs use no BLAS, whose idle threads would spin on the cores for a while.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if runs_on_spark(options):
+    if runs_on_spark(options, "memory"):
         _run_on_spark(name, options)
         return
     shared.check_locate(options)

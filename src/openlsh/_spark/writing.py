@@ -156,7 +156,7 @@ class Writer:
     def _open_table(self, path: str) -> Output | Folder:
         output = self._open(path)
         kind = table_format(cast(Output, output))
-        if isinstance(output, Folder) and kind in ("json", "xlsx"):
+        if isinstance(output, Folder) and kind in ("arrow", "json", "xlsx"):
             raise UsageError(
                 f"Spark cannot write {kind} in parts. Name a local file, or use jsonl."
             )
@@ -214,7 +214,7 @@ def _write_table(
 
     if isinstance(output, Output):
         write_table(_typed(collected(frame), schema), output)
-    elif suffix == ".parquet":
+    elif table_format(cast(Output, output)) == "parquet":
         integers = [each.name for each in schema if pa.types.is_signed_integer(each.type)]
         output.write(frame.withColumns({n: sql.col(n).cast("long") for n in integers}), "parquet")
     else:
