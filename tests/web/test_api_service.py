@@ -94,7 +94,8 @@ def test_campaigns(api):
 
     campaign = {"group": 1, "ids": ["0", "1", "2"], "size": 3, "text": B}
     campaign |= {"first_time": first, "last_time": last}
-    for since in "1h", ago(hours=1), datetime.now().timestamp() - 3600:
+    seconds = datetime.now().timestamp() - 3600
+    for since in "1h", ago(hours=1), seconds, round(seconds * 1000):
         assert groups(since=since, min_size=3, distinct="author") == [campaign]
     assert [group["size"] for group in groups(since="1h")] == [4, 3]
     assert groups(min_size=5) == [] and set(groups()[0]) == {"group", "ids"}

@@ -20,7 +20,7 @@ from web_fixtures import Visitor, posts
 from openlsh._io.sources.base import PostBatch, sample_posts
 from openlsh._web import uploads
 from openlsh._web.duplicates import duplicates
-from openlsh._web.runs import Run, RunSlot, figure
+from openlsh._web.runs import Entry, Run, RunSlot
 from openlsh.stores import MemoryStore
 
 
@@ -192,7 +192,10 @@ def test_a_new_threshold_gives_the_matches_of_a_run_that_started_with_it(runs):
 
 
 def test_only_equal_sets_are_shown_as_1():
-    assert [figure(each) for each in (0.8, 0.9996, 1.0)] == ["0.800", "0.999", "1.000"]
+    entries = [Entry("a", "x"), *(Entry("b", "y", 1, each) for each in (0.8, 0.9996, 1.0))]
+    run = Run.model_construct(source="sample", entries=entries)
+    shown = [run._post(number)["match"].split()[0] for number in (2, 3, 4)]
+    assert shown == ["0.800", "0.9996", "1.000"]
 
 
 def test_only_one_request_fetches_at_a_time_unless_it_has_died(runs, monkeypatch):

@@ -140,10 +140,7 @@ def groups(matrices: Matrices, call: Call) -> None:
     With `since` or `distinct` the largest group comes first.
     """
     options = call.options()
-    since = options.since
-    with suppress(TypeError, ValueError):
-        since = float(since)
-    wanted = GroupFilter.of(since, options.min_size, options.distinct)
+    wanted = GroupFilter.of(options.since, options.min_size, options.distinct)
     matrix = matrices.open(call.name)
     text = bytearray(b'{"groups":[')
     with Resources(1, budget=MemoryBudget(_GROUPS_MEMORY)) as resources:

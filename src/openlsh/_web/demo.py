@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.responses import JSONResponse
 
+from openlsh._base.figures import figure
 from openlsh._io.sources.base import TokenRefusedError, sample_posts
 from openlsh._io.sources.bluesky import BlueskySource
 from openlsh._io.sources.live import Source
@@ -14,7 +15,7 @@ from openlsh._io.sources.x_limits import DailyCap
 from openlsh._web import memory
 from openlsh._web.duplicates import duplicates, groups_csv
 from openlsh._web.oauth import ProviderRefusedError
-from openlsh._web.runs import LIVE_POSTS, PaidPostsError, Run, RunSlot, figure
+from openlsh._web.runs import LIVE_POSTS, PaidPostsError, Run, RunSlot
 from openlsh._web.site import Anybody, Member, Upload, Visitor, render
 from openlsh._web.uploads import FORMATS, MOST_DOCUMENTS, read_upload
 

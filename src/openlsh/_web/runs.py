@@ -14,6 +14,7 @@ from fastapi import HTTPException
 from pydantic import BaseModel, Field
 
 from openlsh._base.errors import OpenLSHError, counted
+from openlsh._base.figures import figure
 from openlsh._io.sources.base import Cursor, PostBatch, TokenRefusedError
 from openlsh._io.sources.live import Source
 from openlsh._io.store_values import update_value
@@ -49,7 +50,7 @@ class Entry(NamedTuple):
 
     id: str
     text: str | None  # None once its author has deleted it.
-    twin: int = 0  # The number of the earlier post that it matches best, or 0.
+    twin: int = 0  # The number of an earlier post, the best of the first matches found; or 0.
     similarity: float = 0
 
 
@@ -185,7 +186,7 @@ class Run(BaseModel):
         entry = self.entries[number - 1]
         post = {"number": number, "label": self.label(number), **entry._asdict()}
         if entry.twin:
-            post["match"] = f"{figure(entry.similarity)} like {self.label(entry.twin)}"
+            post["match"] = f"{figure(entry.similarity, 1)} like {self.label(entry.twin)}"
         return post
 
     def _campaigns(self) -> list[dict[str, Any]]:
@@ -193,11 +194,6 @@ class Run(BaseModel):
             return []
         posts = [(entry.id, entry.text) for entry in self.entries if entry.text is not None]
         return largest_campaigns(posts, self.threshold, self.shingle)
-
-
-def figure(similarity: float) -> str:
-    """Return a similarity with three decimals. Only that of equal sets is 1.000."""
-    return f"{min(similarity, 0.999) if similarity < 1 else 1:.3f}"
 
 
 class RunSlot:

@@ -49,7 +49,7 @@ def ttl_seconds(ttl: object) -> float | None:
 
 def microseconds(given: object, option: str = "before") -> int:
     """Return a row's time for a date, a time (local if it has no zone), an age or a Unix time."""
-    moment = _age_or_iso(given) if isinstance(given, str) else given
+    moment = _age_or_moment(given) if isinstance(given, str) else given
     if isinstance(moment, timedelta) and moment >= timedelta(0):
         return max(now() - moment // _MICROSECOND, 0)
     if isinstance(moment, date):
@@ -110,9 +110,11 @@ def _local(moment: datetime) -> datetime:
     return datetime.astimezone(moment)  # pandas' own method refuses a time without a zone.
 
 
-def _age_or_iso(text: str) -> timedelta | datetime | None:
+def _age_or_moment(text: str) -> timedelta | datetime | None:
     with suppress(UsageError):
         return age("", text)
-    with suppress(ValueError):
+    with suppress(ValueError, OverflowError):
+        if _UNIX_TIME.fullmatch(text.strip()):
+            return as_datetime(_of_text(text.strip()))
         return datetime.fromisoformat(text.strip())
     return None
