@@ -103,3 +103,18 @@ def test_a_full_disk_under_a_workbook(cli, tmp_path_factory, rows, room):
     )
     assert "Cannot write out.xlsx: " in run.err and str(temporary) in run.err
     assert list(Path().iterdir()) == [Path("in.jsonl")] and not any(temporary.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("values", "written"),
+    [
+        ([0.5, True], ["0.5", "true"]),
+        ([[1.5, True], None], ["[1.5,true]", None]),
+        ([{"a": 0.5}, {"a": False}], ['{"a":0.5}', '{"a":false}']),
+        ([{"a": 0.5, "b": True}, None], [{"a": 0.5, "b": True}, None]),
+    ],
+)
+def test_a_boolean_among_floats_does_not_become_one(cli, values, written):
+    records = ({"text": text, "f": value} for text, value in zip("ab", values, strict=True))
+    cli("dedup", "-o", "out.parquet", stdin=jsonl(*records))
+    assert pq.read_table("out.parquet")["f"].to_pylist() == written

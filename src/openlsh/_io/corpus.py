@@ -10,13 +10,13 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from openlsh._base.arrays import Array, Bools, GrowingArray, Int64s, runs
-from openlsh._base.errors import DataError
+from openlsh._base.errors import DataError, warn
 from openlsh._base.spans import Spans
 from openlsh._engine.items import Items
 from openlsh._engine.resources import Resources
 from openlsh._engine.spill.array import SpillArray
 from openlsh._engine.spill.budget import MemoryBudget
-from openlsh._io.documents import Documents, References, field_options, with_options
+from openlsh._io.documents import Documents, References, field_options, inputs_of, with_options
 from openlsh._io.ids import DocumentIds, ValueColumn
 from openlsh._io.readers.memory import MemoryShard, is_table
 from openlsh._io.readers.read_ahead import Unpacking
@@ -79,6 +79,23 @@ def with_fields(
     if isinstance(documents, Documents):
         return with_options(documents, **options), other
     return _WithFields(documents, options), other
+
+
+def with_references(
+    documents: Any, against: Any, text: object, id: object, role: object
+) -> tuple[Any, Any]:
+    """As with_fields(), for a function's input and its `against`. Warns of a file on both sides."""
+    documents, against = with_fields(documents, as_references(against), text, id, role)
+    references = dict(against).values() if isinstance(against, References) else [against]
+    own = _texts_read(documents)
+    if any(own & _texts_read(reference) for reference in references):
+        warn("An input is also in `against`, so it all matches itself. Name it only once.")
+    return documents, against
+
+
+def _texts_read(side: Any) -> set[tuple[object, ...]]:
+    """For each file that is behind a side: which it is, and which texts are taken from it."""
+    return {(file.identity, side._request.text, side._request.sheet) for file in inputs_of(side)}
 
 
 def open_documents(documents: Any, name: str, **options: Any) -> Reader | list[Shard]:
@@ -196,6 +213,23 @@ class Corpus(Items[Spans]):
         if batch_rows.start == batch_rows.stop or batch_rows.start not in self._salted:
             return None
         return self._salts[self._salted[batch_rows.start]]
+
+    def warn_of_unshared_salts(self, input_count: int) -> None:
+        """Warn if `within` lets no row of the input match any of the later rows, the references."""
+        own = [place for row, place in self._salted.items() if row < input_count]
+        others = [place for row, place in self._salted.items() if row >= input_count]
+        if own and others:
+            wanted = np.unique(np.concatenate([np.unique(self._salts[place]) for place in others]))
+
+            def shares_any(place: slice) -> bool:
+                salts = self._salts[place]
+                return bool((wanted.take(wanted.searchsorted(salts), mode="clip") == salts).any())
+
+            if not any(map(shares_any, own)):
+                warn(
+                    "No value of `within` in the input is also in `against`, so nothing can match "
+                    "there. Spell the values alike: 2020 is not 2020.0, nor true True."
+                )
 
     def extents(self, rows: Array) -> Int64s:
         return self._texts[rows]

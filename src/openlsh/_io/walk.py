@@ -63,9 +63,17 @@ class Exclusions:
 
         So a part of the input's folder can be left out, and be the reference.
         """
-        return Exclusions(
-            each for each in self.globs if not any(map(Exclusions(each).covers, paths))
-        )
+        applying = []
+        for each in self.globs:
+            others = [path for path in paths if not Exclusions(each).covers(path)]
+            if len(others) == len(paths):
+                applying.append(each)
+            elif not all(map(os.path.isfile, others)):
+                warn(
+                    f"`exclude` {each} matches a reference, so it leaves nothing out of the other "
+                    "references either. If it should, give globs that tell them apart."
+                )
+        return Exclusions(applying)
 
 
 def _names_in(path: str) -> list[str]:

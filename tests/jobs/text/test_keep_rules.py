@@ -72,6 +72,10 @@ def test_a_field_may_have_a_comma(tmp_path, name):
         ["12/1/23", "1/2/24"],
         ["Wed Oct 10 20:19:24 +0000 2018", "unknown"],
         ["01.02.2024 9:30 PM", "02.01.2024 9:30 PM"],
+        ["10/Jan/21 9:00 AM", "01/Feb/21 9:00 AM"],
+        ["10/Jan/2021:10:00:00 +0000", "01/Feb/2021:10:00:00 +0000"],
+        ["20. März 2021", "1. Dezember 2021"],
+        ["20 de enero de 2021", "1 de agosto de 2021"],
     ],
 )
 def test_numbers_and_dates_are_never_ordered_as_strings(values):

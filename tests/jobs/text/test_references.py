@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import warnings
 from pathlib import Path
 
 import naive
@@ -140,3 +141,36 @@ def test_a_function_s_fields_reach_a_reference_that_names_none():
     quiz = openlsh.read("quiz.csv", text="prompt")
     found = openlsh.pairs(train, against=quiz, text="messages", id="key", **options)
     assert found["id_b"].to_pylist() == ["q2"]
+
+
+def test_python_warns_of_an_input_that_is_also_a_reference():
+    Path("both").mkdir()
+    Path("both/train.jsonl").write_bytes(jsonl({"text": A, "title": B}))
+    train = openlsh.read("both/train.jsonl", text="text")
+    for job in openlsh.dedup, openlsh.decontaminate:
+        with pytest.warns(openlsh.OpenLSHWarning, match="also in `against`"):
+            job(train, against=[openlsh.read("both", text="text")])
+        with warnings.catch_warnings(action="error"):
+            assert job(train, against=openlsh.read("both", text="title")).keep.all()
+
+
+def test_an_exclusion_that_names_one_of_the_references_is_not_dropped_in_silence(cli):
+    Path("older").mkdir()
+    for name in "own.jsonl", "test.jsonl", "older/a.jsonl", "older/test-1.jsonl":
+        Path(name).write_bytes(jsonl(A))
+    command = "pairs", "own.jsonl", "--exclude", "test*", "--against", "test.jsonl"
+    assert "matches a reference" not in cli(*command).err
+    assert "matches a reference" in cli(*command, "--against", "older").err
+
+
+def test_values_of_within_that_the_sides_spell_differently_earn_a_warning(cli):
+    pd.DataFrame({"text": [A], "year": [2020.0]}).to_parquet("own.parquet")
+    for year, is_apart in ("2020", True), ("2020.0", False):
+        Path("other.csv").write_text(f"text,year\n{B},1999\n{A},{year}\n")
+        run = cli("pairs", "own.parquet", "--against", "other.csv", "--within", "year")
+        assert ("Spell the values alike" in run.err) == is_apart == (not run.rows)
+
+
+def test_within_takes_the_number_of_a_column(cli):
+    Path("plain.csv").write_text(f"1,{A}\n2,{A}\n1,{A}\n")
+    assert cli("pairs", "plain.csv", "--text", 2, "--within", 1).rows == [["1", "3", "1.000000"]]

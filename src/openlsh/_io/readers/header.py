@@ -86,7 +86,8 @@ def has_numbered_columns(rows: Cells, request: ReadOptions) -> bool:
 
 
 def _wanted(request: ReadOptions) -> list[str]:
-    return [name for name in (*request.text, request.id, *request.extra_fields) if name]
+    named = *request.text, request.id, *request.extra_fields, *request.within
+    return [name for name in named if name]
 
 
 def _numbered_places(request: ReadOptions, width: int) -> dict[str, int]:
@@ -181,6 +182,7 @@ def _with_names(request: ReadOptions, names: list[str]) -> ReadOptions:
         text=tuple(by_number.get(name, name) for name in request.text),
         id=by_number.get(request.id or "", request.id),
         extra_fields=tuple(by_number.get(name, name) for name in request.extra_fields),
+        within=tuple(by_number.get(name, name) for name in request.within),
     )
 
 

@@ -75,6 +75,8 @@ def _common_schema(kept: KeptRecords, output_name: str) -> tuple[Any, set[str]]:
             known = types.setdefault(name, pa.null())
             try:
                 array = values if isinstance(values, pa.Array) else pa.array(values)
+                if array is not values and _takes_boolean_as_float(array.type, values):
+                    as_text.add(name)
                 both = [pa.schema([(name, kind)]) for kind in (known, array.type)]
                 types[name] = pa.unify_schemas(both, promote_options="permissive").types[0]
                 integers = array.to_pylist() if pa.types.is_integer(array.type) else []
@@ -88,6 +90,21 @@ def _common_schema(kept: KeptRecords, output_name: str) -> tuple[Any, set[str]]:
         warn(f"No one type fits all values of {listed(sorted(as_text))}: written as text.")
     schema = pa.schema((n, pa.string() if n in as_text else t) for n, t in types.items())
     return kept.added.extend_schema(schema) if kept.added else schema, as_text
+
+
+def _takes_boolean_as_float(kind: Any, values: list[Any]) -> bool:
+    """Whether the type that Arrow inferred would turn one of the values' booleans into 0 or 1."""
+    if "double" not in str(kind):
+        return False
+    values = [value for value in values if value is not None]
+    if pa.types.is_list(kind):
+        return _takes_boolean_as_float(kind.value_type, [item for own in values for item in own])
+    if pa.types.is_struct(kind):
+        return any(
+            _takes_boolean_as_float(field.type, [own.get(field.name) for own in values])
+            for field in kind
+        )
+    return pa.types.is_floating(kind) and bool in map(type, values)
 
 
 def _conformed(columns: dict[str, Any], schema: Any, as_text: set[str]) -> Any:

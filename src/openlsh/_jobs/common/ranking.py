@@ -23,8 +23,9 @@ _NOTHING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _UNREAD_QUANTITY = re.compile(
     r"^[-+(]?[$€£¥₹] *([-(]?\d|-$)|^[-+]?\d[\d.,' ]*[$€£¥₹%]$"
     r"|^\d\d?/\d\d?/\d\d|^\d\d?[-.]\d\d?[-.]\d{4}"
-    r"|^\d\d[-.]\d\d[-.]\d\d$|^\d\d?:\d\d(:\d\d)? ?[ap]m|^(\w+,? )?(\d\d?\w{0,2}[-. ]+)?"
-    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[-., ]+\d",
+    r"|^\d\d[-.]\d\d[-.]\d\d$|^\d\d?:\d\d(:\d\d)? ?[ap]m|^(\w+,? )?(\d\d?\w{0,2}[-./ ]+)?"
+    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}[-.,/ ]+\d"
+    r"|^([^\W\d]+\.?,? )?\d\d?\.?[-/ ]\D{3,24}[-/ ]\d{4}\b",  # 20. März 2021, in any language.
     re.IGNORECASE,
 )
 _AMOUNT = re.compile(  # Such as $1,200.50, -$5, ($5), 5,20 € and 12%.

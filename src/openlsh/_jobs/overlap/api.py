@@ -10,7 +10,7 @@ import pyarrow as pa
 from openlsh._base.arrays import Bools
 from openlsh._base.threads import Progress
 from openlsh._engine.passages.overlap import OverlapRule
-from openlsh._io.corpus import as_references, with_fields
+from openlsh._io.corpus import with_references
 from openlsh._jobs.overlap.job import run
 from openlsh._jobs.overlap.totals import OverlapStats
 
@@ -66,7 +66,7 @@ def overlap(
         positions from 0, ``index`` and ``reference_index``, by which the rows are ordered.
     """
     rule = OverlapRule.checked(min_words, threshold, common)
-    sides = with_fields(documents, as_references(against), text, id, role)
+    sides = with_references(documents, against, text, id, role)
     return run(*sides, rule, workers, progress, locate=locate, memory=memory).table
 
 
@@ -92,7 +92,7 @@ def decontaminate(
     [False, True, True]
     """
     rule = OverlapRule.checked(min_words, threshold, common)
-    sides = with_fields(documents, as_references(against), text, id, role)
+    sides = with_references(documents, against, text, id, role)
     result = run(*sides, rule, workers, progress, locate=locate, memory=memory)
     keep = np.ones(result.stats.read, bool)
     keep[result.table["index"].to_numpy()] = False

@@ -11,7 +11,7 @@ import pyarrow as pa
 from openlsh._base.arrays import Bools, Int64s
 from openlsh._base.threads import Progress
 from openlsh._engine.result import Removals
-from openlsh._io.corpus import as_references, with_fields
+from openlsh._io.corpus import with_fields, with_references
 from openlsh._jobs.text.job import run
 from openlsh._jobs.text.settings import DEFAULT_SEED, DEFAULT_THRESHOLD, Settings, Stats
 
@@ -131,7 +131,7 @@ def dedup(
         store=store,
         name=name,
     )
-    sides = with_fields(documents, as_references(against), text, id, role)
+    sides = with_references(documents, against, text, id, role)
     result = run("dedup", *sides, settings, progress, move_to=move_to, locate=locate)
     assert isinstance(result.answer, Removals)
     return DedupResult(keep=result.answer.keep, removed=result.table, stats=result.stats)
@@ -185,7 +185,7 @@ def pairs(
         semantic=semantic,
         model=model,
     )
-    sides = with_fields(documents, as_references(against), text, id, role)
+    sides = with_references(documents, against, text, id, role)
     return run("pairs", *sides, settings, progress, locate=locate).table
 
 

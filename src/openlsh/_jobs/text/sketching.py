@@ -71,6 +71,8 @@ def read_and_sketch(
     input_count, input_shards = len(corpus), list(corpus.shards)
     references = [] if against is None else _add_references(sketcher, corpus, against)
     reference_count = len(corpus) - input_count if references else None
+    if settings.within:
+        corpus.warn_of_unshared_salts(input_count)
 
     sketcher.finish()
     if corpus.longest > CHUNK:  # The budget allows for no more, and warns if this is too much.

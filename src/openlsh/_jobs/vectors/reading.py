@@ -66,6 +66,7 @@ def read(
     references = [Reference(name, add(source, name)) for name, source in against or ()]
     if empty := [name for name, count in references if not count]:
         warn(f"There is no row in {listed(empty, 3)}, so nothing can match there.")
+    corpus.warn_of_unshared_salts(count)
 
     merits = merits_of(keep, corpus, input_shards, None, count)
     order = Order(count, len(corpus) - count if references else None, merits)
