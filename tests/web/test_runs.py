@@ -9,6 +9,7 @@ import random
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -18,9 +19,10 @@ from conftest import jsonl
 from web_fixtures import Visitor, posts
 
 from openlsh._io.sources.base import PostBatch, sample_posts
-from openlsh._web import uploads
+from openlsh._web import memory, uploads
 from openlsh._web.duplicates import duplicates
 from openlsh._web.runs import Entry, Run, RunSlot
+from openlsh._web.site import render
 from openlsh.stores import MemoryStore
 
 
@@ -189,6 +191,16 @@ def test_a_new_threshold_gives_the_matches_of_a_run_that_started_with_it(runs):
             slot.step("r", lambda name, batch=batch: Scripted(batch))
     before, after = runs.get("r").view(0), runs.set_threshold("r", 0.5).view(0)
     assert after == other.get("r").view(0) and after["matched"] > before["matched"]
+
+
+def test_a_large_run_does_not_outlast_its_page():
+    run = Run(source="file", title="a.jsonl", threshold=0.8)
+    held = weakref.ref(run)
+    with memory.job():
+        memory.take_turn()
+        render("duplicates.html", run=run, identical=[], groups=[])
+    del run
+    assert held() is None
 
 
 def test_only_equal_sets_are_shown_as_1():

@@ -1,6 +1,7 @@
 """Keeping a process's memory bounded: only one thread at a time may use much of it."""
 
 import ctypes
+import gc
 import sqlite3
 import sys
 import threading
@@ -40,6 +41,12 @@ def job() -> Iterator[None]:
             _this.has_turn = False
             _release_free_memory()
             _turn.release()
+
+
+def collect_cycles() -> None:
+    """Free what only reference cycles hold, if this thread is using much memory."""
+    if _this.has_turn:
+        gc.collect()
 
 
 def limit_caches() -> None:

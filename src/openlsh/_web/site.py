@@ -9,6 +9,7 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from openlsh._base.errors import counted
+from openlsh._web import memory
 from openlsh._web.config import GOOGLE, Config
 from openlsh._web.oauth import LoginProvider, XProvider
 from openlsh._web.sessions import BrowserSession
@@ -76,7 +77,9 @@ class Visitor:
 
 
 def render(template: str, status: int = 200, **values: Any) -> HTMLResponse:
-    return HTMLResponse(_templates.get_template(template).render(values), status)
+    page = _templates.get_template(template).render(values)
+    memory.collect_cycles()  # Jinja's macros keep all the values in one.
+    return HTMLResponse(page, status)
 
 
 async def _anybody(request: Request) -> Visitor:
