@@ -107,6 +107,11 @@ inline size_t list_within(const uint64_t* code, const uint64_t* rows, size_t row
 
 constexpr size_t kStreams = 4;
 
+// Asks for what a stream will read 2 kB after these words. The CPU alone loses track of long rows.
+inline void prefetch_ahead(const uint64_t* data, size_t words) {
+  for (size_t word = 0; word < words; word += 8) __builtin_prefetch(data + word + 256);
+}
+
 // Bit kRun * s + i tells whether row i of the run at `others + s * gap * words` is within `bound`.
 template <class Width>
 inline uint32_t runs_within(const uint64_t* code, const uint64_t* others, size_t gap, Width words,
@@ -116,16 +121,22 @@ inline uint32_t runs_within(const uint64_t* code, const uint64_t* others, size_t
   if (words > 4) {  // A run of these is so long that the streams must take turns within it.
     __m256i counts[kStreams][kRun];
     for (size_t i = 0; i < kRun; ++i)
-      for (size_t s = 0; s < kStreams; ++s)
-        counts[s][i] = partial_distances(code, others + (s * gap + i) * words, words);
+      for (size_t s = 0; s < kStreams; ++s) {
+        const uint64_t* const other = others + (s * gap + i) * words;
+        prefetch_ahead(other, words);
+        counts[s][i] = partial_distances(code, other, words);
+      }
     for (size_t s = 0; s < kStreams; ++s)
       bits |= eight_sums_within<4>([&](size_t i) { return counts[s][i]; }, int32_t(bound))
               << kRun * s;
     return bits;
   }
 #endif
-  for (size_t s = 0; s < kStreams; ++s)
-    bits |= run_within(code, others + s * gap * words, words, bound) << kRun * s;
+  for (size_t s = 0; s < kStreams; ++s) {
+    const uint64_t* const run = others + s * gap * words;
+    prefetch_ahead(run, kRun * words);
+    bits |= run_within(code, run, words, bound) << kRun * s;
+  }
   return bits;
 }
 
