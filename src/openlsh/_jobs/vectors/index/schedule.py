@@ -25,6 +25,7 @@ _DOT, _DOT_VALUE = 20.0, 0.2  # A vector whose code is close. It is rarely in th
 
 # What may be spent on the mere chance of near neighbours, as shares of a full scan.
 _TRIAL_SHARE, _QUICK_SHARE = 1 / 32, 1 / 8
+_BOTH_SHARE = 0.135  # For a trial of the tables and a quick scan together.
 _VECTOR_TRIAL_SHARE = 1 / 80  # Less, as no tuned scan makes up for it in a batch.
 _LEAST_TRIAL = 32  # Buckets.
 _ANGLES = 256  # The steps into which a right angle is cut.
@@ -86,6 +87,8 @@ class Schedule:
             probes = _probes(bits, tables, width, miss * TABLE_SHARE, int(most / price))
             share = _VECTOR_TRIAL_SHARE if dimensions else _TRIAL_SHARE
             trial = min(share * full_scan, least_scan / 4)
+            if self.has_quick_scan:
+                trial = min(trial, _BOTH_SHARE * full_scan - least_scan)
             if not is_filtered:  # Whatever the tables can reach for sure shows in the first round.
                 trial = min(trial, 1.25 * tables * price)
             bounds = _prefix_bounds(bits, shortest or bits, miss * FILTER_SHARE)
