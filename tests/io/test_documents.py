@@ -211,7 +211,7 @@ def test_moving_in_python_leaves_the_reference():
         ["old.txt"],
         ["b/copy.txt", "c.txt"],
     ]
-    with pytest.raises(OpenLSHError, match="also in `against`"):
+    with pytest.warns(match="itself"), pytest.raises(OpenLSHError, match="also in `against`"):
         openlsh.dedup(openlsh.read("in"), against=openlsh.read("in"), move_to="aside")
     with pytest.raises(OpenLSHError, match="`move_to` moves files"):
         openlsh.dedup([FERRY, FERRY], move_to="aside")
